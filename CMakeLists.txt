@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(Treadle VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TREADLE_TESTS "Build the tests" ON)
+
+include(cmake/settings.cmake)
+include(cmake/library.cmake)
+
+# In the order that data flows: a folder uses only those above it.
+treadle_folder(src/support)
+treadle_folder(src/runtime/drivers)
+treadle_folder(src/runtime/text/jinja)
+treadle_folder(src/runtime/text)
+treadle_folder(src/runtime)
+treadle_folder(src/import)
+treadle_folder(src/ir)
+treadle_folder(src/target)
+treadle_folder(src/ops)
+treadle_folder(src/schedule)
+treadle_folder(src/relax_passes)
+treadle_folder(src/lower)
+treadle_folder(src/codegen/spirv)
+treadle_folder(src/codegen/llvm)
+treadle_folder(models)
+treadle_folder(src/compiler)
+treadle_folder(src/cli)
+
+if(TREADLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

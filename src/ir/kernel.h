@@ -1,0 +1,148 @@
+// A kernel is a tree of loops over buffers. It is a plain value: a primitive or a pass returns a changed copy.
+//
+// It goes through three stages:
+//
+//   algorithm  A list of perfect nests of serial loops, each around one Block. No hardware appears.
+//   scheduled  Loops are split, nested and bound; buffers have scopes and layouts. Running every loop in order,
+//              whatever its kind, still gives the result.
+//   per-lane   What one thread of one group runs: serial and vector Loops, Whens, Stores and Barriers, over flat
+//              buffers. One scheduled kernel becomes one such kernel for each launch.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/layout.h"
+
+namespace treadle::ir {
+
+enum class Scope : uint8_t {
+  kGlobal,
+  kShared,    // one for each group; on the CPU, the thread's scratch memory
+  kRegister,  // one for each thread; i32 or f32 in a per-lane kernel
+};
+
+struct Buffer {
+  std::string name;
+  Type type = Type::kF32;
+  std::vector<int64_t> shape;  // room for the largest count; one dimension in a per-lane kernel
+  Scope scope = Scope::kGlobal;
+  Layout layout;  // no digits: row-major. Only lowering applies it, so earlier stages index by `shape`.
+  // Which argument of the kernel holds it, or -1 for the kernel's own buffers. The planes of a weight share one.
+  int argument = -1;
+  int64_t byte_offset = 0;  // in that argument; a multiple of 256
+  bool written = false;     // by this kernel; kept only for arguments
+  int prefetch_bytes = 0;   // a hint: each load also asks for the memory this far ahead
+
+  Layout effective_layout() const;
+  // With the layout's padding, rounded up to 16 so that a wide load of the last elements stays inside.
+  int64_t bytes() const;
+};
+
+// Without a reducer, buffer[indices] = value. With one, buffer[indices] = reducer(buffer[indices], value).
+struct Assignment {
+  std::string buffer;
+  std::vector<Expr> indices;
+  Expr value;
+  Reducer reducer = Reducer::kNone;
+  // What the element holds before the block's outermost reduction loop starts. It uses no reduction variable.
+  // If absent, the reduction goes on from what an earlier block wrote.
+  Expr initial;
+};
+
+// Assignments that share their loops. None reads what another of them writes.
+//
+// Tiles may overhang: reading outside a buffer's shape, or what nothing wrote, gives an unspecified value. That is
+// an error only if it reaches an argument, or a guard or an extent. Writing outside the shape is always an error.
+struct Block {
+  std::string name;
+  Expr guard = boolean(true);
+  std::vector<Assignment> assignments;
+};
+
+enum class LoopKind : uint8_t {
+  kSerial,
+  kUnrolled,
+  kVector,  // SIMD lanes of a CPU; in a per-lane kernel, the innermost loop, of constant extent
+  kThread,  // threads of a GPU group: the variable is (thread id / thread_stride) % extent
+  kGroup,   // groups of the launch: GPU workgroups, or tasks for the CPU's threads
+};
+
+struct Statement;
+using Body = std::vector<Statement>;
+
+// Counts `variable` from 0 up to `extent`. A loop is known by its variable's name.
+struct Loop {
+  Expr variable;
+  Expr extent;
+  LoopKind kind = LoopKind::kSerial;
+  // The block, if any, for whose reductions this is a reduction loop: each turn adds to the same elements.
+  std::string reduces;
+  int64_t thread_stride = 0;
+  std::vector<std::string> locals;  // buffers that live for one turn
+  Body body;
+
+  const std::string& name() const { return variable->name; }
+};
+
+struct When {
+  Expr condition;
+  Body body;
+};
+
+// Sets elements index, index + 1, ... of the buffer, seen as an array of `type` whatever its declared type.
+// Loads in a per-lane kernel reinterpret alike. With several values, `index` is a multiple of their number.
+struct Store {
+  std::string buffer;
+  Type type = Type::kF32;
+  Expr index;
+  std::vector<Expr> values;
+};
+
+// All threads of the group arrive here, and then see each other's writes to shared buffers.
+struct Barrier {};
+
+struct Statement {
+  std::variant<Loop, Block, When, Store, Barrier> node;
+
+  template <typename Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&node);
+  }
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&node);
+  }
+};
+
+enum class Stage : uint8_t { kAlgorithm, kScheduled, kPerLane };
+
+// The variables that a per-lane kernel gets from the hardware.
+inline constexpr const char* kGroupId = "group";
+inline constexpr const char* kThreadId = "thread";
+
+struct Kernel {
+  std::string name;
+  Stage stage = Stage::kAlgorithm;
+  std::vector<Buffer> buffers;  // an own buffer that is no loop's local lives throughout
+  std::vector<Expr> scalars;    // variables whose values come with the launch
+  Body body;
+
+  // Per-lane kernels only.
+  Expr groups;            // in terms of the scalars
+  int threads = 1;        // in a group
+  int subgroup_size = 0;  // if not 0, subgroups must be runs of this many consecutive thread ids
+
+  // Throws if there is none of that name.
+  const Buffer& buffer(const std::string& name) const;
+  Buffer& buffer(const std::string& name);
+  int argument_count() const;
+};
+
+// A serial loop whose variable has the bounds that `extent` implies.
+Loop make_loop(std::string name, const Expr& extent);
+
+}  // namespace treadle::ir

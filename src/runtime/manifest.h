@@ -1,0 +1,165 @@
+// What a package holds. The compiler fills these structures and the runtime executes them.
+//
+//   manifest.json      Manifest
+//   weights.bin        tensors as the checkpoint, or the quantizer, stored them
+//   tokenizer.json     optional
+//   lib/NAME.tlib      a Library for each target
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/drivers/driver.h"
+#include "support/files.h"
+
+namespace treadle::runtime {
+
+inline constexpr int kPackageFormat = 1;
+
+// Integer arithmetic on a function's count, in postfix order: {count, 3, +, 4, /}.
+struct Formula {
+  enum class Op : uint8_t { kConstant, kCount, kAdd, kMultiply, kDivide, kMin, kMax };
+  struct Step {
+    Op op = Op::kConstant;
+    int64_t constant = 0;
+  };
+  std::vector<Step> steps;
+
+  int64_t evaluate(int64_t count) const;
+};
+
+struct StoredTensor {
+  std::string name;
+  std::string format;
+  std::vector<int64_t> shape;
+  // Relative to the package. The compile cache instead points at the checkpoint, by an absolute path.
+  std::string file;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  // With random weights there is no file: the tensor is Manifest::patterns[pattern], repeated.
+  int pattern = -1;
+};
+
+struct LibraryKernel {
+  KernelInfo info;
+  int module = 0;
+};
+
+// One launch that lays out a slice of a stored tensor. Its buffers are that slice, then the weight's buffer.
+// The slice's buffer must extend 16 bytes past its end.
+struct PackStep {
+  int kernel = 0;
+  uint64_t source_offset = 0;
+  uint64_t source_bytes = 0;
+  std::vector<int32_t> scalars;
+  int64_t groups = 0;
+};
+
+struct BufferPlan {
+  enum class Role : uint8_t {
+    kWeight,    // filled at load, by `pack` from `tensor`
+    kConstant,  // filled at load with `contents`
+    kCache,     // `bytes` for each page of the KV cache
+    kWorking,   // inputs, outputs and scratch space
+  };
+  std::string name;
+  Role role = Role::kWorking;
+  uint64_t bytes = 0;
+  std::string tensor;
+  std::vector<PackStep> pack;
+  std::string contents;
+};
+
+struct Argument {
+  int buffer = 0;
+  uint64_t offset = 0;
+};
+
+// Its scalars are the count, if the kernel takes one.
+struct Launch {
+  int kernel = 0;
+  std::vector<Argument> arguments;
+  Formula groups;
+};
+
+// Several functions may share a name. A caller takes the one with the least `max_count` that fits, and among those
+// the one with the least `max_length` that holds its longest sequence.
+struct Function {
+  std::string name;
+  int max_count = 1;
+  int max_length = INT32_MAX;
+  std::vector<Launch> launches;
+};
+
+struct TargetNeeds {
+  std::string name;  // "cpu:x86-64-v3"
+  std::string driver;
+  std::set<std::string> features;  // a subset of DeviceInfo::features
+  int threads = 1;
+  int shared_bytes = 0;
+};
+
+struct Library {
+  std::vector<std::string> modules;  // machine code or SPIR-V
+  std::vector<LibraryKernel> kernels;
+  std::vector<BufferPlan> buffers;
+  std::vector<Function> functions;
+};
+
+// A language model's library has these working buffers:
+//
+//   tokens      i32 [max_chunk]
+//   positions   i32 [max_batch]
+//   page_table  i32 [max_batch, ceil(max_context / page_tokens)]
+//   rows        i32 [max_batch]
+//   logits      f32 [max_batch, vocabulary]
+//   best        i32 [max_batch]
+//
+// and these functions of a count:
+//
+//   prefill  Runs `count` tokens of one sequence, from positions[0] on, with its pages in row 0 of page_table.
+//   decode   Runs one token of each of `count` sequences: tokens[i] at positions[i], with row i of page_table.
+//   logits   Fills row i of logits from token rows[i] of the last prefill or decode.
+//   argmax   Sets best[i] to the first largest entry in row i of logits, or to `vocabulary` if it has none.
+//
+// Kernels may read entries past the count, so every entry of page_table must always name a page that exists.
+struct LanguageModel {
+  int vocabulary = 0;
+  int max_context = 0;
+  int page_tokens = 0;
+  int max_chunk = 0;
+  int max_batch = 0;
+  std::vector<int32_t> stop_tokens;
+  // The publisher's advice, from generation_config.json.
+  std::optional<float> temperature, top_p, repeat_penalty;
+  std::optional<int> top_k;
+};
+
+struct Manifest {
+  struct Target {
+    TargetNeeds needs;
+    std::string file;
+  };
+  std::string name;
+  std::string architecture;
+  std::string quantization;  // as asked for; empty if as stored
+  std::string kv_cache;
+  std::string compiler_version;
+  int64_t parameters = 0;
+  LanguageModel model;
+  std::vector<StoredTensor> tensors;
+  std::vector<std::string> patterns;  // bytes
+  std::vector<Target> targets;        // the runtime takes the first that the device can run
+};
+
+bool is_package(const Path& folder);
+// The readers check every index and size, and refuse a newer format, naming both versions.
+Manifest read_manifest(const Path& folder);
+void write_manifest(const Path& folder, const Manifest& manifest);
+Library read_library(const Path& file);
+void write_library(const Path& file, const Library& library);
+
+}  // namespace treadle::runtime

@@ -1,0 +1,39 @@
+// What the compiler knows about a device. Schedules, lowering and code generation read nothing else about it.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/drivers/driver.h"
+
+namespace treadle::target {
+
+enum class Backend : uint8_t { kCpu, kVulkan };
+
+struct Target {
+  std::string name;
+  Backend backend = Backend::kCpu;
+  std::set<std::string> features;  // what the code may use, named as in runtime::DeviceInfo
+  int compute_units = 1;
+
+  // A CPU
+  int vector_lanes = 1;  // of 32 bits
+  int vector_registers = 16;
+
+  // A GPU
+  int subgroup_size = 0;  // 0: unknown, so threads talk through shared memory only
+  int max_threads = 1;
+  int max_shared_bytes = 0;
+
+  bool has(const std::string& feature) const { return features.contains(feature); }
+  bool is_gpu() const { return backend != Backend::kCpu; }
+  std::string driver() const { return is_gpu() ? "vulkan" : "cpu"; }
+};
+
+Target target_for(const runtime::DeviceInfo& device);
+
+// What --target `name` stands for, fastest first. Throws, naming the known targets, if it is none.
+std::vector<Target> targets_named(const std::string& name);
+
+}  // namespace treadle::target
