@@ -1,0 +1,88 @@
+"""Fixtures for the tests that drive the built `treadle` program as a user would."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TIME_LIMIT_SECONDS = 1200
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--full", default=False):
+        return
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip(reason="slow: run with --full"))
+
+
+class Treadle:
+    """Runs the program with its own compile cache, and with Vulkan's validation layer on."""
+
+    def __init__(self, binary, folder):
+        self.binary = binary
+        self.cache = folder / "cache"
+        self.validation_log = folder / "validation.log"
+
+    def environment(self, overrides=None):
+        """An override of None removes that variable."""
+        variables = {
+            **os.environ,
+            "TREADLE_CACHE": self.cache,
+            "XDG_STATE_HOME": self.cache.parent / "state",
+            "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+            "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
+            "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
+            "VK_KHRONOS_VALIDATION_LOG_FILENAME": self.validation_log,
+            **(overrides or {}),
+        }
+        return {name: str(value) for name, value in variables.items() if value is not None}
+
+    def __call__(self, *args, env=None, input=None, check=True):
+        words = [str(arg) for arg in args]
+        self.validation_log.unlink(missing_ok=True)
+        result = subprocess.run(
+            [self.binary, *words],
+            env=self.environment(env),
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=TIME_LIMIT_SECONDS,
+        )
+        command = " ".join(["treadle", *words])
+        if self.validation_log.exists():
+            complaints = self.validation_log.read_text(errors="replace").strip()
+            assert not complaints, f"{command}: the validation layer says:\n{complaints[:4000]}"
+        elif result.returncode == 0 and "--device vulkan" in command.lower().replace("=", " "):
+            # The layer makes its log as it loads. Without one, silence would prove nothing.
+            pytest.fail(f"{command} ran without the validation layer: set VK_ADD_LAYER_PATH, as ./dev does")
+        assert result.returncode >= 0, f"{command} died of signal {-result.returncode}:\n{result.stderr}"
+        assert not check or result.returncode == 0, f"{command} exited with {result.returncode}:\n{result.stderr}"
+        return result
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).stdout)
+
+
+@pytest.fixture(scope="session")
+def treadle(tmp_path_factory):
+    binary = Path(os.environ.get("TREADLE_BINARY", ROOT / "build/bin/treadle"))
+    if not binary.is_file():
+        pytest.fail(f"{binary} does not exist: run ./dev build, or set TREADLE_BINARY")
+    return Treadle(binary, tmp_path_factory.mktemp("treadle"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("TREADLE_TEST_DATA")
+    if not folder:
+        pytest.skip("TREADLE_TEST_DATA does not name the folder of test models and texts")
+    return Path(folder).resolve()
