@@ -1,0 +1,39 @@
+// Turns what a user names as a model into a local path, downloading from a Hugging Face hub where needed.
+//
+// Files go to the cache that huggingface_hub uses, in its layout, so either tool finds what the other fetched. These
+// variables mean what they mean there: HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME, HF_ENDPOINT, HF_TOKEN, HF_TOKEN_PATH,
+// HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT. SSL_CERT_FILE or CURL_CA_BUNDLE replaces the system's certificates.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "support/files.h"
+
+namespace treadle::import {
+
+// Which of a repository's files are wanted. A GGUF is one file, and is always fetched whole.
+enum class Need : uint8_t {
+  kEverything,
+  kConfig,  // the configuration and the tokenizer, but no weights
+  kTokenizer,
+};
+
+struct DownloadProgress {
+  std::string file;   // its name in the repository
+  uint64_t done = 0;  // bytes, with those that an earlier run left
+  uint64_t total = 0;
+  bool waiting = false;  // for another process, which is downloading the same file
+};
+
+// Called on the caller's thread, many times a second; a file's last call has done == total. It may throw to cancel.
+using ProgressCallback = std::function<void(const DownloadProgress&)>;
+
+// A path that exists is returned as it is. Otherwise `owner/name` gives a folder in the cache, and `owner/name:Q4_K_M`
+// that repository's GGUF file of that quantization. If the hub cannot be reached, what is cached is used.
+//
+// Only data is fetched. A Treadle package holds native code, so no part of one ever is.
+Path resolve_model(const std::string& model, Need need, const ProgressCallback& progress = {});
+
+}  // namespace treadle::import
