@@ -45,6 +45,10 @@ class Treadle:
         }
         return {name: str(value) for name, value in variables.items() if value is not None}
 
+    def without_layer_notice(self, output):
+        """The validation layer tells standard output where its log is."""
+        return output.replace(f"Validation Layer Info - Logging validation error to {self.validation_log}\n", "")
+
     def __call__(self, *args, env=None, input=None, check=True):
         words = [str(arg) for arg in args]
         self.validation_log.unlink(missing_ok=True)
@@ -57,6 +61,7 @@ class Treadle:
             errors="surrogateescape",
             timeout=TIME_LIMIT_SECONDS,
         )
+        result.stdout = self.without_layer_notice(result.stdout)
         command = " ".join(["treadle", *words])
         if self.validation_log.exists():
             complaints = self.validation_log.read_text(errors="replace").strip()
