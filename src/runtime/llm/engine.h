@@ -1,0 +1,84 @@
+// Generates for many requests at once.
+//
+// Requests start in the order that they came, as the cache has room. A step prefills at most one chunk of prompts and
+// then decodes a token for every request that is past its prompt. When pages run out, the newest request gives up its
+// own and is computed again later. The cache holds a whole context, so the oldest can always finish.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/llm/model.h"
+#include "runtime/llm/request.h"
+
+namespace treadle::runtime {
+
+enum class RequestId : uint64_t {};
+
+// One thread uses it at a time. The model outlives it.
+class Engine {
+ public:
+  Engine(Model& model, std::optional<Tokenizer> tokenizer);
+  ~Engine();
+
+  Model& model() const { return model_; }
+  const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
+
+  // Submits the request and steps until it has finished.
+  Completion generate(Request request);
+
+  // Throws if the prompt is empty or longer than the context, or an option is out of range.
+  RequestId submit(Request request);
+  // A failure of the device, of the logits or of a callback ends the requests that it touches, and take() throws it.
+  void step();
+  // Whether no request is running or queued.
+  bool idle() const;
+  // Ends the request now and frees its pages. Does nothing if it has ended.
+  void cancel(RequestId id);
+  bool finished(RequestId id) const;
+  // The result of a finished request, which the engine then forgets.
+  Completion take(RequestId id);
+
+  // A request in a conversation computes only what follows the prefix that it shares with the last one. The engine
+  // holds those pages until forget(), or until another request needs them.
+  ConversationId new_conversation();
+  void forget(ConversationId conversation);
+
+  int64_t preemptions() const { return preemptions_; }
+
+ private:
+  struct Job;
+  struct Parked {
+    ConversationId conversation;
+    Sequence sequence;
+  };
+
+  Job& find(RequestId id) const;
+  void admit();
+  void resume_conversation(Job& job);
+  bool reserve(Job& job, int length);
+  void preempt_newest();
+  void prefill();
+  void decode();
+  void accept(Job& job, const StepOutput& output, int row, Readback readback);
+  void finish(Job& job, FinishReason reason);
+
+  Model& model_;
+  std::optional<Tokenizer> tokenizer_;
+  std::vector<Token> stop_tokens_;
+  Sampler sampler_;
+  std::map<RequestId, std::unique_ptr<Job>> jobs_;  // oldest first
+  std::vector<Parked> parked_;                      // least recently used first
+  uint64_t last_id_ = 0;
+  int64_t preemptions_ = 0;
+
+  // One decode's batch, kept so that a step allocates nothing.
+  std::vector<Job*> batch_;
+  std::vector<Sequence*> batch_sequences_;
+  std::vector<Token> batch_tokens_;
+};
+
+}  // namespace treadle::runtime
