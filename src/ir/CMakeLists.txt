@@ -1,0 +1,1 @@
+treadle_library(treadle_ir USES treadle_support)

@@ -1,0 +1,33 @@
+#include "ir/kernel.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace treadle::ir {
+
+Layout Buffer::effective_layout() const { return layout.digits.empty() ? Layout::row_major(shape) : layout; }
+
+int64_t Buffer::bytes() const { return round_up(treadle::ceil_div(effective_layout().size() * bits_of(type), 8), 16); }
+
+const Buffer& Kernel::buffer(const std::string& name) const {
+  const auto found = std::ranges::find(buffers, name, &Buffer::name);
+  if (found == buffers.end()) fail("kernel ", this->name, " has no buffer ", name);
+  return *found;
+}
+
+Buffer& Kernel::buffer(const std::string& name) { return const_cast<Buffer&>(std::as_const(*this).buffer(name)); }
+
+int Kernel::argument_count() const {
+  int count = 0;
+  for (const Buffer& buffer : buffers) count = std::max(count, buffer.argument + 1);
+  return count;
+}
+
+Loop make_loop(std::string name, const Expr& extent) {
+  return {.variable = variable(std::move(name), {0, std::max<int64_t>(extent->bounds.high, 1) - 1}), .extent = extent};
+}
+
+}  // namespace treadle::ir

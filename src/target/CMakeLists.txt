@@ -1,0 +1,1 @@
+treadle_library(treadle_target USES treadle_support)
