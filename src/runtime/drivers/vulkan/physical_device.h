@@ -1,0 +1,47 @@
+// What a Vulkan device can do, as far as the driver and the compiler care.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/drivers/driver.h"
+#include "runtime/drivers/vulkan/api.h"
+#include "runtime/drivers/vulkan/heaps.h"
+
+namespace treadle::runtime::vulkan {
+
+// Their pNext members mean nothing until link() is called, and again after a copy.
+struct Features {
+  VkPhysicalDeviceFeatures2 core{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+  VkPhysicalDeviceVulkan11Features v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+
+  VkPhysicalDeviceFeatures2* link(bool with_matrix);
+};
+
+struct PhysicalDevice {
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  DeviceInfo info;
+  std::set<std::string> extensions;
+  Features features;
+  VkPhysicalDeviceLimits limits{};
+  uint32_t queue_family = 0;
+  uint32_t timestamp_bits = 0;
+  uint32_t max_subgroups = 0;        // in a group whose subgroup size is chosen
+  bool can_choose_subgroup = false;  // if not, any "subgroup-N" feature is the device's only size
+
+  bool has(const char* extension) const { return extensions.contains(extension); }
+};
+
+// The usable devices, numbered from 0 in the loader's order. Each other one adds a line to `problems`.
+std::vector<PhysicalDevice> find_devices(const Instance& instance, std::vector<std::string>& problems);
+
+// Without VK_EXT_memory_budget, every heap seems empty.
+Heaps query_heaps(const Instance& instance, const PhysicalDevice& device);
+
+}  // namespace treadle::runtime::vulkan
