@@ -36,7 +36,6 @@ class Treadle:
         variables = {
             **os.environ,
             "TREADLE_CACHE": self.cache,
-            "XDG_STATE_HOME": self.cache.parent / "state",
             "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
             "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
