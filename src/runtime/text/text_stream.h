@@ -18,7 +18,18 @@ class TextStream {
   std::string push(Token token);
   // The text held back so far.
   std::string finish();
+  // Whether a stop string has appeared. Nothing from it onwards is ever returned.
   bool stopped() const;
+
+ private:
+  std::string release(bool at_end);
+
+  Tokenizer tokenizer_;
+  std::vector<std::string> stop_strings_;
+  std::string held_;     // whole characters that may begin a stop string
+  std::string partial_;  // the first bytes of the character after them
+  bool started_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace treadle::runtime

@@ -1,0 +1,8 @@
+# 10.40 brought the Unicode properties that regex.cpp relies on.
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+
+treadle_library(treadle_text USES treadle_support PkgConfig::PCRE2 PkgConfig::UTF8PROC)
+if(TARGET treadle_jinja)
+  target_link_libraries(treadle_text PUBLIC treadle_jinja)
+endif()
