@@ -1,0 +1,1 @@
+treadle_test(ir_test treadle_ir)
