@@ -176,6 +176,8 @@ void Memory::store_narrow(Place& place, const ir::Store& store, Id bits) {
     return;
   }
   builder_.require(size == 8 ? spv::CapabilityStorageBuffer8BitAccess : spv::CapabilityStorageBuffer16BitAccess);
+  // Without this, not even a pointer to the narrow type may come from a bitcast.
+  builder_.require(size == 8 ? spv::CapabilityInt8 : spv::CapabilityInt16);
   const Id narrow = types_.integer(size);
   const Id pointer = global_pointer(place, store.index, narrow, size / 8);
   const Id value = builder_.emit(spv::OpUConvert, narrow, {bits});

@@ -118,9 +118,11 @@ void describe(const Properties& properties, PhysicalDevice& device) {
       std::min({properties.v11.maxMemoryAllocationSize, properties.v13.maxBufferSize, kAddressableBytes}) -
       kAllocationMargin;
 
-  if (device.features.v12.storageBuffer8BitAccess) info.features.insert("storage8");
-  if (device.features.v11.storageBuffer16BitAccess) info.features.insert("storage16");
-  if (device.features.v13.shaderIntegerDotProduct && properties.v13.integerDotProduct4x8BitPackedSignedAccelerated) {
+  const Features& features = device.features;
+  // Reaching a narrow type through an address takes the arithmetic feature too.
+  if (features.v12.storageBuffer8BitAccess && features.v12.shaderInt8) info.features.insert("storage8");
+  if (features.v11.storageBuffer16BitAccess && features.core.features.shaderInt16) info.features.insert("storage16");
+  if (features.v13.shaderIntegerDotProduct && properties.v13.integerDotProduct4x8BitPackedSignedAccelerated) {
     info.features.insert("int8-dot");
   }
   add_subgroup_sizes(properties, device);
