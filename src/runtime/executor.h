@@ -18,7 +18,7 @@ struct MemoryNeeds {
   uint64_t largest_page_buffer = 0;
 };
 
-MemoryNeeds memory_needs(const Library& library, const DeviceInfo& device);
+MemoryNeeds memory_needs(const Library& library);
 
 // The device outlives it. Command lists that it recorded into must go before it does.
 class Executor {
@@ -29,12 +29,12 @@ class Executor {
   Buffer& working_buffer(std::string_view name, uint64_t bytes) const;
   // The variant that suits `count` and a longest sequence of `length`.
   const Function& function(std::string_view name, int count, int length = 0) const;
-  // With `timed`, each launch lies between two timestamps of its own, and its kernel's entry name is appended.
+  // With `timed`, a timestamp follows each launch, and its kernel's entry name is appended there.
   void record(CommandList& list, const Function& function, int count, std::vector<std::string>* timed = nullptr) const;
 
  private:
   void make_kernels(Device& device);
-  void allocate(Device& device, int index, uint64_t bytes);
+  void allocate(Device& device, size_t index, uint64_t bytes);
 
   Path folder_;
   Library library_;

@@ -1,0 +1,133 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "runtime/weight_loader.h"
+#include "support/error.h"
+
+namespace treadle::runtime {
+namespace {
+
+using Role = BufferPlan::Role;
+
+constexpr size_t kMaxKernelThreads = 8;
+
+}  // namespace
+
+MemoryNeeds memory_needs(const Library& library) {
+  MemoryNeeds needs{.staging = slice_buffer_bytes(library)};
+  for (const BufferPlan& buffer : library.buffers) {
+    if (buffer.role == Role::kCache) {
+      needs.page += buffer.bytes;
+      needs.largest_page_buffer = std::max(needs.largest_page_buffer, buffer.bytes);
+    } else {
+      (buffer.role == Role::kWeight ? needs.weights : needs.working) += buffer.bytes;
+    }
+  }
+  return needs;
+}
+
+Executor::Executor(Device& device, const Package& package, Library library, int cache_pages)
+    : folder_(package.folder), library_(std::move(library)), buffers_(library_.buffers.size()) {
+  // Weights come first: where a device has a fast heap and a slow one, they are what must be in the fast one.
+  {
+    WeightLoader loader(device, package, library_);
+    make_kernels(device);
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const BufferPlan& plan = library_.buffers[i];
+      if (plan.role != Role::kWeight) continue;
+      allocate(device, i, plan.bytes);
+      loader.load(plan, kernels_, *buffers_[i]);
+    }
+  }
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const BufferPlan& plan = library_.buffers[i];
+    if (plan.role == Role::kWeight) continue;
+    allocate(device, i, plan.role == Role::kCache ? plan.bytes * cache_pages : plan.bytes);
+    if (plan.role == Role::kConstant && !plan.contents.empty()) {
+      device.write({buffers_[i].get()}, std::as_bytes(std::span(plan.contents)));
+    }
+  }
+}
+
+// A GPU driver compiles each kernel to machine code here, which is most of a first load's time.
+void Executor::make_kernels(Device& device) {
+  for (const std::string& code : library_.modules) modules_.push_back(device.load(code));
+  kernels_.resize(library_.kernels.size());
+  std::vector<std::exception_ptr> errors(kernels_.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < kernels_.size(); i = next++) {
+      try {
+        kernels_[i] = modules_[library_.kernels[i].module]->kernel(library_.kernels[i].info);
+      } catch (...) {
+        errors[i] = std::current_exception();
+      }
+    }
+  };
+  {
+    const size_t threads = std::min({size_t{std::thread::hardware_concurrency()}, kMaxKernelThreads, kernels_.size()});
+    std::vector<std::jthread> others;
+    for (size_t i = 1; i < threads; ++i) others.emplace_back(work);
+    work();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+void Executor::allocate(Device& device, size_t index, uint64_t bytes) {
+  const DeviceInfo& info = device.info();
+  if (bytes > info.max_buffer_bytes) {
+    fail(folder_, ": buffer ", library_.buffers[index].name, " has ", format_bytes(bytes), ", and the largest on ",
+         info.id(), " is ", format_bytes(info.max_buffer_bytes), "; use a smaller --quantization or another --device");
+  }
+  buffers_[index] = device.allocate(std::max<uint64_t>(bytes, 1), Memory::kDevice);
+}
+
+Buffer& Executor::working_buffer(std::string_view name, uint64_t bytes) const {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const BufferPlan& plan = library_.buffers[i];
+    if (plan.role == Role::kWorking && plan.name == name && plan.bytes >= bytes) return *buffers_[i];
+  }
+  fail(folder_, ": the library has no buffer ", name, " of ", bytes, " bytes; compile the model again");
+}
+
+const Function& Executor::function(std::string_view name, int count, int length) const {
+  const auto limits = [](const Function& function) { return std::pair(function.max_count, function.max_length); };
+  const Function* best = nullptr;
+  for (const Function& candidate : library_.functions) {
+    if (candidate.name != name || candidate.max_count < count || candidate.max_length < length) continue;
+    if (best == nullptr || limits(candidate) < limits(*best)) best = &candidate;
+  }
+  if (best == nullptr) {
+    fail(folder_, ": the library has no function ", name, " for a count of ", count, " and a length of ", length,
+         "; compile the model again");
+  }
+  return *best;
+}
+
+void Executor::record(CommandList& list, const Function& function, int count, std::vector<std::string>* timed) const {
+  std::vector<BufferRef> arguments;
+  const int32_t scalar = count;
+  for (const Launch& launch : function.launches) {
+    const int64_t groups = launch.groups.evaluate(count);
+    if (groups <= 0) continue;
+    const KernelInfo& info = library_.kernels[launch.kernel].info;
+    arguments.clear();
+    for (const Argument& argument : launch.arguments) {
+      arguments.push_back({buffers_[argument.buffer].get(), argument.offset});
+    }
+    list.launch(*kernels_[launch.kernel], arguments, std::span(&scalar, info.scalar_count), groups);
+    if (timed != nullptr) {
+      list.timestamp();
+      timed->push_back(info.entry);
+    }
+  }
+}
+
+}  // namespace treadle::runtime

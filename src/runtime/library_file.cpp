@@ -1,0 +1,207 @@
+// A .tlib file. Integers are little-endian, and a string or a list follows its 64-bit length.
+//
+//   "TREADLIB", format (u32), the body's size (u64), the body's FNV-1a hash (u64), the body
+#include <bit>
+#include <concepts>
+#include <cstring>
+#include <type_traits>
+
+#include "runtime/format_version.h"
+#include "runtime/manifest.h"
+#include "support/error.h"
+
+namespace treadle::runtime {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "TREADLIB";
+constexpr size_t kHeaderBytes = kMagic.size() + sizeof(uint32_t) + 2 * sizeof(uint64_t);
+// Keeps every sum of sizes far from overflow.
+constexpr uint64_t kMaxBytes = uint64_t{1} << 40U;
+
+uint64_t checksum(std::string_view bytes) {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
+  return hash;
+}
+
+// The one statement of the body's layout, for both Writer and Reader.
+template <typename Archive, typename Value>
+void fields(Archive& archive, Value& x) {
+  using T = std::remove_const_t<Value>;
+  if constexpr (std::same_as<T, Library>) {
+    archive(x.modules, x.kernels, x.buffers, x.functions);
+  } else if constexpr (std::same_as<T, LibraryKernel>) {
+    archive(x.info.entry, x.info.buffer_count, x.info.scalar_count, x.info.threads, x.info.subgroup_size,
+            x.info.shared_bytes, x.module);
+  } else if constexpr (std::same_as<T, BufferPlan>) {
+    archive(x.name, x.role, x.bytes, x.tensor, x.pack, x.contents);
+  } else if constexpr (std::same_as<T, PackStep>) {
+    archive(x.kernel, x.source_offset, x.source_bytes, x.scalars, x.groups);
+  } else if constexpr (std::same_as<T, Function>) {
+    archive(x.name, x.max_count, x.max_length, x.launches);
+  } else if constexpr (std::same_as<T, Launch>) {
+    archive(x.kernel, x.arguments, x.groups.steps);
+  } else if constexpr (std::same_as<T, Argument>) {
+    archive(x.buffer, x.offset);
+  } else {
+    static_assert(std::same_as<T, Formula::Step>);
+    archive(x.op, x.constant);
+  }
+}
+
+class Writer {
+ public:
+  template <typename... Values>
+  void operator()(const Values&... values) {
+    (put(values), ...);
+  }
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  template <typename T>
+  void put(const T& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else if constexpr (std::same_as<T, std::string>) {
+      put(uint64_t{value.size()});
+      bytes_ += value;
+    } else if constexpr (requires { value.size(); }) {
+      put(uint64_t{value.size()});
+      for (const auto& item : value) put(item);
+    } else {
+      fields(*this, value);
+    }
+  }
+
+  std::string bytes_;
+};
+
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+  template <typename... Values>
+  void operator()(Values&... values) {
+    (get(values), ...);
+  }
+  std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view take(uint64_t bytes) {
+    if (bytes > rest_.size()) fail("a field runs past the end");
+    const std::string_view taken = rest_.substr(0, bytes);
+    rest_.remove_prefix(bytes);
+    return taken;
+  }
+
+  template <typename T>
+  void get(T& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    } else if constexpr (requires { value.size(); }) {
+      uint64_t size = 0;
+      get(size);
+      if constexpr (std::same_as<T, std::string>) {
+        value = take(size);
+      } else {
+        // Grows item by item, so that a wrong length meets the end of the file before the end of memory.
+        for (uint64_t i = 0; i < size; ++i) get(value.emplace_back());
+      }
+    } else {
+      fields(*this, value);
+    }
+  }
+
+  std::string_view rest_;
+};
+
+template <typename T>
+const T& item(const std::vector<T>& items, int index, std::string_view user, std::string_view kind) {
+  if (index < 0 || static_cast<size_t>(index) >= items.size()) {
+    fail(user, " names ", kind, ' ', index, " of ", items.size());
+  }
+  return items[index];
+}
+
+void check_kernel(const Library& library, const LibraryKernel& kernel) {
+  const KernelInfo& info = kernel.info;
+  item(library.modules, kernel.module, info.entry, "module");
+  if (info.buffer_count < 0 || info.scalar_count < 0 || info.threads < 1 || info.subgroup_size < 0 ||
+      info.shared_bytes < 0) {
+    fail("kernel ", info.entry, " has a size out of range");
+  }
+}
+
+void check_groups(int64_t groups, std::string_view user) {
+  if (groups < 0 || groups > INT32_MAX) fail(user, " launches ", groups, " groups");
+}
+
+void check_buffer(const Library& library, const BufferPlan& buffer) {
+  if (buffer.role > BufferPlan::Role::kWorking) fail("buffer ", buffer.name, " has an unknown role");
+  if (buffer.bytes > kMaxBytes || buffer.contents.size() > buffer.bytes) {
+    fail("buffer ", buffer.name, " cannot have ", buffer.bytes, " bytes");
+  }
+  for (const PackStep& step : buffer.pack) {
+    const KernelInfo& kernel = item(library.kernels, step.kernel, buffer.name, "kernel").info;
+    if (kernel.buffer_count != 2 || static_cast<size_t>(kernel.scalar_count) != step.scalars.size()) {
+      fail(buffer.name, " gives the wrong number of arguments to ", kernel.entry);
+    }
+    if (step.source_offset > kMaxBytes || step.source_bytes > kMaxBytes) fail(buffer.name, " has too large a slice");
+    check_groups(step.groups, buffer.name);
+  }
+}
+
+void check_function(const Library& library, const Function& function) {
+  if (function.max_count < 1 || function.max_length < 1) fail("function ", function.name, " has a limit below 1");
+  for (const Launch& launch : function.launches) {
+    const KernelInfo& kernel = item(library.kernels, launch.kernel, function.name, "kernel").info;
+    if (static_cast<size_t>(kernel.buffer_count) != launch.arguments.size() || kernel.scalar_count > 1) {
+      fail(function.name, " gives the wrong number of arguments to ", kernel.entry);
+    }
+    for (const Argument& argument : launch.arguments) {
+      const BufferPlan& buffer = item(library.buffers, argument.buffer, function.name, "buffer");
+      if (argument.offset > buffer.bytes) fail(function.name, " points past the end of buffer ", buffer.name);
+    }
+    for (const int count : {1, function.max_count}) check_groups(launch.groups.evaluate(count), function.name);
+  }
+}
+
+}  // namespace
+
+Library read_library(const Path& file) {
+  const std::string bytes = read_file(file);
+  if (!bytes.starts_with(kMagic)) fail(file, ": not a Treadle model library; compile the model again");
+  if (bytes.size() < kHeaderBytes) fail(file, ": the file is cut short; copy or compile the package again");
+  Reader reader(std::string_view(bytes).substr(kMagic.size()));
+  uint32_t format = 0;
+  uint64_t size = 0;
+  uint64_t hash = 0;
+  reader(format, size, hash);
+  check_format(file, format);
+  if (reader.rest().size() < size) {
+    fail(file, ": the file is cut short by ", size - reader.rest().size(), " bytes; copy or compile the package again");
+  }
+  Library library;
+  try {
+    if (reader.rest().size() != size || checksum(reader.rest()) != hash) fail("its checksum does not match");
+    reader(library);
+    if (!reader.rest().empty()) fail("bytes follow its last field");
+    for (const LibraryKernel& kernel : library.kernels) check_kernel(library, kernel);
+    for (const BufferPlan& buffer : library.buffers) check_buffer(library, buffer);
+    for (const Function& function : library.functions) check_function(library, function);
+  } catch (const Error& error) {
+    fail(file, ": the file is damaged: ", error.what(), "; copy or compile the package again");
+  }
+  return library;
+}
+
+void write_library(const Path& file, const Library& library) {
+  Writer body;
+  body(library);
+  Writer header;
+  header(uint32_t{kPackageFormat}, uint64_t{body.bytes().size()}, checksum(body.bytes()));
+  write_file(file, cat(kMagic, header.bytes(), body.bytes()));
+}
+
+}  // namespace treadle::runtime

@@ -1,0 +1,80 @@
+#include "runtime/package.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "support/error.h"
+
+namespace treadle::runtime {
+namespace {
+
+// Empty if the device can run the target.
+std::string obstacle(const DeviceInfo& device, const TargetNeeds& needs) {
+  if (needs.driver != device.driver) return "another driver";
+  std::vector<std::string> missing;
+  for (const std::string& feature : needs.features) {
+    if (!device.features.contains(feature)) missing.push_back(feature);
+  }
+  if (needs.threads > device.max_threads) missing.push_back(cat(needs.threads, " threads in a group"));
+  // A CPU's scratch space is ordinary memory.
+  if (device.kind != DeviceKind::kCpu && needs.shared_bytes > device.max_shared_bytes) {
+    missing.push_back(cat(needs.shared_bytes, " bytes of shared memory"));
+  }
+  return join(missing);
+}
+
+const Manifest::Target* find_target(const Package& package, const DeviceInfo& device) {
+  for (const Manifest::Target& target : package.manifest.targets) {
+    if (can_run(device, target.needs)) return &target;
+  }
+  return nullptr;
+}
+
+[[noreturn]] void refuse(const Package& package, const DeviceInfo& device, std::string_view others) {
+  std::vector<std::string> targets;
+  for (const Manifest::Target& target : package.manifest.targets) {
+    const TargetNeeds& needs = target.needs;
+    targets.push_back(needs.driver == device.driver ? cat(needs.name, " (needs ", obstacle(device, needs), ')')
+                                                    : needs.name);
+  }
+  fail(package.folder, ": compiled for ", join(targets), ", which ", device.id(), " (", device.name, ") cannot run",
+       others, ".\nCompile it for this device: treadle compile MODEL -o DIR --target ", device.driver);
+}
+
+}  // namespace
+
+Package open_package(const Path& folder) { return {folder, read_manifest(folder)}; }
+
+std::optional<Tokenizer> load_tokenizer(const Package& package) {
+  const Path file = package.folder / kTokenizerFile;
+  std::error_code ignored;
+  if (!std::filesystem::exists(file, ignored)) return std::nullopt;
+  return Tokenizer::load(file);
+}
+
+bool can_run(const DeviceInfo& device, const TargetNeeds& needs) { return obstacle(device, needs).empty(); }
+
+const Manifest::Target& choose_target(const Package& package, const DeviceInfo& device) {
+  const Manifest::Target* target = find_target(package, device);
+  if (target == nullptr) refuse(package, device, "");
+  return *target;
+}
+
+DeviceInfo choose_device(const Package& package, std::span<const DriverReport> drivers) {
+  std::vector<DeviceInfo> devices;
+  for (const DriverReport& driver : drivers)
+    devices.insert(devices.end(), driver.devices.begin(), driver.devices.end());
+  if (devices.empty()) fail("no device can be used; `treadle devices` says why");
+  std::ranges::stable_sort(devices, {}, &DeviceInfo::kind);
+  for (const DeviceInfo& device : devices) {
+    if (find_target(package, device) != nullptr) return device;
+  }
+  refuse(package, devices.front(), ", nor can any other device here");
+}
+
+std::unique_ptr<Device> open_device_for(const Package& package, std::string_view name, const DeviceOptions& options) {
+  if (name != "auto") return open_device(name, options);
+  return open_device(choose_device(package, list_devices()).id(), options);
+}
+
+}  // namespace treadle::runtime

@@ -1,0 +1,33 @@
+// Streams stored tensors through their pack kernels, a slice at a time, so that the model is never in memory twice.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "runtime/package.h"
+
+namespace treadle::runtime {
+
+// The size of the buffer that holds any one slice.
+uint64_t slice_buffer_bytes(const Library& library);
+
+class WeightLoader {
+ public:
+  // Throws, before anything is allocated, if a tensor's file is missing or short.
+  WeightLoader(Device& device, const Package& package, const Library& library);
+
+  void load(const BufferPlan& plan, std::span<const std::unique_ptr<Kernel>> kernels, Buffer& weight);
+
+ private:
+  void check(const BufferPlan& plan) const;
+
+  Device& device_;
+  const Package& package_;
+  std::map<std::string_view, const StoredTensor*> tensors_;
+  std::unique_ptr<Buffer> staging_;
+  std::unique_ptr<Buffer> device_slice_;  // on a GPU, whose kernels would read host memory slowly
+};
+
+}  // namespace treadle::runtime
