@@ -16,6 +16,8 @@
 
 namespace treadle::runtime {
 
+struct Job;
+
 enum class RequestId : uint64_t {};
 
 // One thread uses it at a time. The model outlives it.
@@ -50,21 +52,22 @@ class Engine {
   int64_t preemptions() const { return preemptions_; }
 
  private:
-  struct Job;
   struct Parked {
     ConversationId conversation;
     Sequence sequence;
   };
 
   Job& find(RequestId id) const;
+  void poll_interruptions();
   void admit();
   void resume_conversation(Job& job);
-  bool reserve(Job& job, int length);
+  bool evict_conversation();
   void preempt_newest();
   void prefill();
   void decode();
   void accept(Job& job, const StepOutput& output, int row, Readback readback);
   void finish(Job& job, FinishReason reason);
+  void finish_with_error(Job& job);
 
   Model& model_;
   std::optional<Tokenizer> tokenizer_;

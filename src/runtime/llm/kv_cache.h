@@ -44,7 +44,7 @@ class Sequence {
   // Takes pages until it could hold `length` tokens. If too few are free, takes none and returns false.
   [[nodiscard]] bool reserve(int length);
   // Forgets the tokens from `length` on, and frees the pages that it then does not need.
-  void truncate(int length);
+  void truncate(size_t length);
 
  private:
   friend class Model;  // which alone knows that a token has reached the cache

@@ -37,7 +37,7 @@ struct GenerateOptions {
   bool want_logits = false;
   // Called for each token of Completion::tokens. Of the engine it may call only submit() and cancel().
   std::function<void(const TokenEvent&)> on_token;
-  // Asked before each step, during prefill too. Returning true cancels the request.
+  // Asked before each token, and before each chunk of the prompt. Returning true cancels the request.
   std::function<bool()> interrupted;
 };
 

@@ -28,6 +28,8 @@ void check_sampling(const SamplingOptions& options);
 // Whether the token is always the first largest raw logit, which the device can find.
 bool is_plain_greedy(const SamplingOptions& options);
 
+[[noreturn]] void fail_on_broken_logits();
+
 // SplitMix64. The standard library's distributions differ between vendors.
 class Random {
  public:

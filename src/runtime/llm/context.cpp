@@ -1,0 +1,70 @@
+#include "runtime/llm/context.h"
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace treadle::runtime {
+namespace {
+
+// A default context leaves some memory to the driver and to other programs.
+uint64_t headroom(uint64_t free_bytes) { return std::min<uint64_t>(free_bytes / 10, 1'000'000'000); }
+
+void check_options(const LanguageModel& model, const ModelOptions& options) {
+  if (options.context < 0) fail("a context of ", options.context, " tokens is not possible; give a positive number");
+  if (options.sequences < 1) fail("room for ", options.sequences, " sequences was asked for; ask for at least 1");
+  if (options.context > model.max_context) {
+    fail("a context of ", options.context, " tokens exceeds this model's limit of ", model.max_context,
+         "; lower --context");
+  }
+}
+
+}  // namespace
+
+CachePlan plan_cache(const LanguageModel& model, const MemoryNeeds& needs, const DeviceInfo& device,
+                     const ModelOptions& options) {
+  check_options(model, options);
+  const uint64_t least = needs.weights + std::max(needs.staging, needs.working + needs.page);
+  if (least > device.free_bytes) {
+    fail("the model needs ", format_bytes(least), " (", format_bytes(needs.weights), " of weights), and ", device.id(),
+         " has ", format_bytes(device.free_bytes), " free; use a smaller --quantization or another --device");
+  }
+
+  const uint64_t room = device.free_bytes - needs.weights - needs.working;
+  const auto context_within = [&](uint64_t bytes) {
+    uint64_t pages = INT32_MAX;
+    if (needs.page > 0)
+      pages = std::min({pages, bytes / needs.page, device.max_buffer_bytes / needs.largest_page_buffer});
+    return static_cast<int>(std::min<uint64_t>(pages / options.sequences * model.page_tokens, model.max_context));
+  };
+  const auto pages_for = [&](int context) { return ceil_div(context, model.page_tokens) * options.sequences; };
+  const auto shortfall = [&](int context) {
+    const double bytes = static_cast<double>(pages_for(context)) * static_cast<double>(needs.page);
+    const bool buffer_binds = bytes <= static_cast<double>(room) && context > context_within(room);
+    return cat("a context of ", context, " tokens",
+               options.sequences > 1 ? cat(" for ", options.sequences, " sequences") : "", " needs ",
+               format_bytes(static_cast<uint64_t>(std::min(bytes, 1e19))), " of cache, and ", device.id(),
+               buffer_binds ? cat(" has no buffer larger than ", format_bytes(device.max_buffer_bytes))
+                            : cat(" has ", format_bytes(room), " free beside the model"));
+  };
+
+  const int most = context_within(room);
+  if (most == 0) {
+    fail(shortfall(options.context > 0 ? options.context : std::min(model.page_tokens, model.max_context)),
+         "; use fewer sequences, a smaller --quantization or another --device");
+  }
+  if (options.context > most) fail(shortfall(options.context), "; use --context ", most, " or less");
+  int context = options.context;
+  if (context == 0) {
+    const int comfortable = std::max(context_within(room - std::min(room, headroom(device.free_bytes))),
+                                     std::min(std::max(options.min_context, model.page_tokens), most));
+    context = std::min(std::max(kDefaultContext, options.min_context), comfortable);
+    if (comfortable < model.max_context && options.notice) {
+      options.notice(cat("the context is ", context, " tokens: ", shortfall(model.max_context)));
+    }
+  }
+  return {context, static_cast<int>(pages_for(context))};
+}
+
+}  // namespace treadle::runtime

@@ -1,0 +1,30 @@
+// The device's page table, with a copy on the host so that only entries that change are written.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/drivers/driver.h"
+
+namespace treadle::runtime {
+
+class PageTable {
+ public:
+  // `buffer` is still all zeros. An entry that is no longer used keeps its page, so all name one that exists.
+  PageTable(Device& device, Buffer& buffer, size_t rows, size_t row_entries);
+
+  void set_row(size_t row, std::span<const int32_t> pages);
+  // Brings the device up to date.
+  void flush();
+
+ private:
+  Device& device_;
+  Buffer& buffer_;
+  size_t row_entries_;
+  std::vector<int32_t> entries_;
+  size_t dirty_begin_ = 0;
+  size_t dirty_end_ = 0;
+};
+
+}  // namespace treadle::runtime
