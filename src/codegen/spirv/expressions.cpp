@@ -169,7 +169,7 @@ Id Expressions::pack_bytes(const Words& bytes) {
   return word;
 }
 
-// PackHalf2x16 may round either way, and Mesa's drivers truncate, so it is given a value that an f16 holds exactly.
+// PackHalf2x16 may round either way, and RADV truncates, so it is given a value that an f16 holds exactly.
 Id Expressions::round_to_half(Id value) {
   const Id real = types_.real();
   const auto exact = [&](spv::Op op, Id a, Id b) { return exactly(builder_.emit(op, real, {a, b})); };

@@ -22,9 +22,8 @@ class ValidatedTest : public ::testing::Test {
   // Each Vulkan instance starts the log anew, so a test opens one device, and closes it before this.
   void TearDown() override {
     unsetenv("VK_LOADER_LAYERS_ENABLE");
-    if (std::filesystem::exists(log_)) {
-      EXPECT_EQ(read_file(log_), "");
-    }
+    if (!std::filesystem::exists(log_)) GTEST_SKIP() << "the validation layer did not run";
+    EXPECT_EQ(read_file(log_), "");
   }
 
  private:
