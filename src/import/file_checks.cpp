@@ -30,6 +30,14 @@ void check_is_real_file(const Path& path) {
   }
 }
 
+std::string read_limited_text(const Path& path, uint64_t limit) {
+  check_is_real_file(path);
+  if (const uint64_t size = InputFile(path).size(); size > limit) {
+    fail(path, ": has ", format_bytes(size), ", past the limit of ", format_bytes(limit), " for such a file");
+  }
+  return read_text(path);
+}
+
 bool stays_in_folder(std::string_view name) {
   if (name.empty() || std::ranges::any_of(name, [](char c) { return is_control(c) || c == '\\'; })) return false;
   const Path path(name);

@@ -11,12 +11,14 @@ namespace treadle::import {
 
 // Limits, well above real use: the largest headers have about 15 MB, and the largest models 140,000 tensors.
 constexpr uint64_t kMaxHeaderBytes = 64'000'000;  // a weight file's header, or an index of shards
-constexpr uint64_t kMaxConfigBytes = 4'000'000;
-constexpr uint64_t kMaxTensors = 500'000;
+constexpr uint64_t kMaxTensors = 300'000;
 constexpr uint64_t kMaxRank = 8;
 
 // Throws if `path` is what a failed download leaves: a dead link, an empty file, a Git LFS pointer or a web page.
 void check_is_real_file(const Path& path);
+
+// As read_text, for a real file of at most `limit` bytes.
+std::string read_limited_text(const Path& path, uint64_t limit);
 
 // Whether `name` stays within any folder that it is joined to.
 bool stays_in_folder(std::string_view name);

@@ -1,0 +1,56 @@
+#include "import/checkpoint.h"
+
+#include <algorithm>
+
+#include "import/checkpoint_formats.h"
+#include "import/safetensors.h"
+#include "support/error.h"
+
+namespace treadle::import {
+
+std::vector<std::string> list_folder(const Path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  if (error) fail(folder, ": cannot be listed: ", error.message());
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_gguf_model(std::string_view name) {
+  const std::string file = lowercase(Path(name).filename().native());
+  return file.ends_with(".gguf") && !file.starts_with('.') && file.find("mmproj") == std::string::npos &&
+         !file.starts_with("imatrix") && !file.ends_with("imatrix.gguf");
+}
+
+void add_stop_token(Checkpoint& checkpoint, int64_t id) {
+  if (id >= 0 && id <= INT32_MAX && std::ranges::count(checkpoint.stop_tokens, id) == 0) {
+    checkpoint.stop_tokens.push_back(static_cast<int32_t>(id));
+  }
+}
+
+Path locate_checkpoint(const Path& path) {
+  std::error_code error;
+  if (!exists(symlink_status(path, error))) fail(path, ": cannot be opened: ", error.message());
+  if (!is_directory(path, error)) {
+    const bool in_folder =
+        path.filename() == "config.json" || path.filename() == kShardIndexName || path.extension() == ".safetensors";
+    if (!in_folder) return path;
+    return path.has_parent_path() ? path.parent_path() : ".";
+  }
+  std::vector<std::string> names = list_folder(path);
+  if (!choose_weight_files(names).empty()) return path;
+  std::erase_if(names, [](const std::string& name) { return !is_gguf_model(name); });
+  if (names.size() > 1) fail(path, ": holds several GGUF files; give one of ", join(names));
+  return names.empty() ? path : path / names.front();
+}
+
+Checkpoint open_checkpoint(const Path& path, bool need_weights) {
+  const Path located = locate_checkpoint(path);
+  std::error_code error;
+  return is_directory(located, error) ? open_folder_checkpoint(located, need_weights) : open_gguf_checkpoint(located);
+}
+
+}  // namespace treadle::import

@@ -1,0 +1,26 @@
+// The two kinds of checkpoint that open_checkpoint chooses between.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/checkpoint.h"
+
+namespace treadle::import {
+
+// The folder or GGUF file that a user means by `path`: a config.json or a .safetensors stands for its folder, and a
+// folder with no other weights for its one GGUF.
+Path locate_checkpoint(const Path& path);
+
+Checkpoint open_folder_checkpoint(const Path& folder, bool need_weights);
+Checkpoint open_gguf_checkpoint(const Path& path);
+
+// The names in a folder, sorted.
+std::vector<std::string> list_folder(const Path& folder);
+// Whether a file's name is a GGUF's, and not that of an image projector or an importance matrix beside one.
+bool is_gguf_model(std::string_view name);
+// Keeps `stop_tokens` free of repeats. Some files write -1 for none.
+void add_stop_token(Checkpoint& checkpoint, int64_t id);
+
+}  // namespace treadle::import

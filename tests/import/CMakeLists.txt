@@ -1,0 +1,1 @@
+treadle_test(import_test treadle_import)

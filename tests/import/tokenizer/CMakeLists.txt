@@ -1,0 +1,1 @@
+treadle_test(tokenizer_import_test treadle_import treadle_text)
