@@ -1,0 +1,1 @@
+treadle_test(jinja_test treadle_jinja treadle_text)

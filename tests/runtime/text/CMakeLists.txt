@@ -1,0 +1,1 @@
+treadle_test(text_test treadle_text)
