@@ -1,20 +1,16 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
-#include <thread>
 #include <utility>
 
 #include "runtime/weight_loader.h"
 #include "support/error.h"
+#include "support/parallel.h"
 
 namespace treadle::runtime {
 namespace {
 
 using Role = BufferPlan::Role;
-
-constexpr size_t kMaxKernelThreads = 8;
 
 }  // namespace
 
@@ -58,26 +54,9 @@ Executor::Executor(Device& device, const Package& package, Library library, int 
 void Executor::make_kernels(Device& device) {
   for (const std::string& code : library_.modules) modules_.push_back(device.load(code));
   kernels_.resize(library_.kernels.size());
-  std::vector<std::exception_ptr> errors(kernels_.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < kernels_.size(); i = next++) {
-      try {
-        kernels_[i] = modules_[library_.kernels[i].module]->kernel(library_.kernels[i].info);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    }
-  };
-  {
-    const size_t threads = std::min({size_t{std::thread::hardware_concurrency()}, kMaxKernelThreads, kernels_.size()});
-    std::vector<std::jthread> others;
-    for (size_t i = 1; i < threads; ++i) others.emplace_back(work);
-    work();
-  }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  for_each_in_parallel(kernels_.size(), [&](size_t i) {
+    kernels_[i] = modules_[library_.kernels[i].module]->kernel(library_.kernels[i].info);
+  });
 }
 
 void Executor::allocate(Device& device, size_t index, uint64_t bytes) {

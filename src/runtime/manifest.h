@@ -2,7 +2,7 @@
 //
 //   manifest.json      Manifest
 //   weights.bin        tensors as the checkpoint, or the quantizer, stored them
-//   tokenizer.json     optional
+//   tokenizer.bin      optional
 //   lib/NAME.tlib      a Library for each target
 #pragma once
 

@@ -1,0 +1,89 @@
+#include "codegen/llvm/link.h"
+
+#include <lld/Common/Driver.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+#include <vector>
+
+#include "codegen/llvm/machine_code.h"
+#include "support/error.h"
+#include "support/files.h"
+
+LLD_HAS_DRIVER(elf)
+
+// lld starts every target that LLVM was built with. These stand in for the ones that Treadle does not link.
+#define TREADLE_UNUSED_TARGET(name)                     \
+  extern "C" void LLVMInitialize##name##TargetInfo() {} \
+  extern "C" void LLVMInitialize##name##Target() {}     \
+  extern "C" void LLVMInitialize##name##TargetMC() {}   \
+  extern "C" void LLVMInitialize##name##AsmPrinter() {} \
+  extern "C" void LLVMInitialize##name##AsmParser() {}
+#include "unused_targets.inc"
+
+namespace treadle::codegen::llvm_ir {
+namespace {
+
+// lld reads and writes only files.
+class WorkFolder {
+ public:
+  WorkFolder() {
+    const char* chosen = std::getenv("TMPDIR");
+    const Path parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+    std::string name = parent / "treadle-link-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) refuse(parent, {errno, std::generic_category()});
+    path_ = name;
+  }
+  WorkFolder(const WorkFolder&) = delete;
+  WorkFolder& operator=(const WorkFolder&) = delete;
+  ~WorkFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const Path& path() const { return path_; }
+
+  // Unlike write_file, does not wait for the disk.
+  std::string add(const std::string& name, const std::string& bytes) const {
+    const Path path = path_ / name;
+    std::error_code error;
+    llvm::raw_fd_ostream file(path.native(), error);
+    if (error) refuse(path, error);
+    file << bytes;
+    file.close();
+    error = file.error();
+    file.clear_error();
+    if (error) refuse(path, error);
+    return path;
+  }
+
+ private:
+  [[noreturn]] static void refuse(const Path& path, std::error_code error) {
+    fail(path, ": the linker cannot write here: ", error.message(), "; set TMPDIR to a writable folder");
+  }
+
+  Path path_;
+};
+
+}  // namespace
+
+std::string link_shared_object(std::span<const std::string> objects) {
+  if (objects.empty()) fail("a module needs at least one kernel");
+  const WorkFolder folder;
+  const Path output = folder.path() / "module.so";
+  std::vector<std::string> inputs;
+  for (const std::string& object : objects) inputs.push_back(folder.add(cat(inputs.size(), ".o"), object));
+  std::vector<const char*> args = {"ld.lld", "-shared", "--no-undefined", "--threads=1", "-o", output.c_str()};
+  for (const std::string& input : inputs) args.push_back(input.c_str());
+
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  lld::Result result{};
+  with_llvm_to_itself([&] { result = lld::lldMain(args, stream, stream, {{lld::Gnu, &lld::elf::link}}); });
+  if (result.retCode != 0) fail("the kernels could not be linked: ", messages);
+  return read_file(output);
+}
+
+}  // namespace treadle::codegen::llvm_ir

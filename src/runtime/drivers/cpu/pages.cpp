@@ -1,0 +1,43 @@
+#include "runtime/drivers/cpu/pages.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "runtime/drivers/cpu/allowance.h"
+#include "support/error.h"
+
+namespace treadle::runtime::cpu {
+namespace {
+
+constexpr uint64_t kHugePage = uint64_t{2} << 20U;
+
+}  // namespace
+
+// Streaming through small pages spends much of its time on address translation, so a large buffer asks for huge
+// ones, and starts on the boundary of one.
+Pages::Pages(uint64_t bytes) {
+  const bool is_large = bytes >= kHugePage;
+  const uint64_t length = std::max<uint64_t>(bytes + (is_large ? kHugePage : 0), 1);
+  void* start = mmap(nullptr, std::max(length, bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) {
+    fail("cpu: cannot allocate ", format_bytes(bytes), " with ", format_bytes(free_memory()),
+         " free; use a smaller model, quantization or context");
+  }
+  mapping_ = {static_cast<std::byte*>(start), length};
+  bytes_ = mapping_.subspan(is_large ? -reinterpret_cast<uintptr_t>(start) % kHugePage : 0, bytes);
+  if (is_large) madvise(bytes_.data(), bytes, MADV_HUGEPAGE);
+}
+
+Pages::~Pages() { munmap(mapping_.data(), mapping_.size()); }
+
+std::byte* address_of(BufferRef place, uint64_t bytes) {
+  if (place.buffer == nullptr) fail("cpu: a command names no buffer");
+  const std::span<std::byte> all = place.buffer->mapped();
+  if (place.offset > all.size() || bytes > all.size() - place.offset) {
+    fail("cpu: ", bytes, " bytes at offset ", place.offset, " lie outside a buffer of ", all.size(), " bytes");
+  }
+  return all.data() + place.offset;
+}
+
+}  // namespace treadle::runtime::cpu

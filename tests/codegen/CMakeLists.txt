@@ -1,0 +1,1 @@
+treadle_test(codegen_test treadle_codegen_llvm treadle_codegen_spirv treadle_drivers)

@@ -1,0 +1,1 @@
+treadle_test(llm_test treadle_toy_model)

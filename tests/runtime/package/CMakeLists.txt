@@ -1,0 +1,1 @@
+treadle_test(package_test treadle_toy_model)
