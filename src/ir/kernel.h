@@ -35,6 +35,7 @@ struct Buffer {
   int argument = -1;
   int64_t byte_offset = 0;  // in that argument; a multiple of 256
   bool written = false;     // by this kernel; kept only for arguments
+  bool packable = false;    // an argument whose layout a schedule may choose
   int prefetch_bytes = 0;   // a hint: each load also asks for the memory this far ahead
 
   Layout effective_layout() const;

@@ -51,9 +51,11 @@ Expr substitute(const Expr& expr, const Bindings& bindings) {
   });
 }
 
-bool uses(const Expr& expr, const std::string& variable) {
+bool uses(const Expr& expr, const std::string& variable) { return uses_any(expr, {variable}); }
+
+bool uses_any(const Expr& expr, const std::set<std::string>& variables) {
   bool found = false;
-  visit(expr, [&](const Expr& node) { found |= node->op == Op::kVariable && node->name == variable; });
+  visit(expr, [&](const Expr& node) { found |= node->op == Op::kVariable && variables.contains(node->name); });
   return found;
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ using Bindings = std::map<std::string, Expr>;
 Expr substitute(const Expr& expr, const Bindings& bindings);
 
 bool uses(const Expr& expr, const std::string& variable);
+bool uses_any(const Expr& expr, const std::set<std::string>& variables);
 std::vector<Expr> loads_in(const Expr& expr);
 // The conditions that `condition` joins with "and"; none if it is true.
 std::vector<Expr> conjuncts_of(const Expr& condition);

@@ -1,5 +1,6 @@
 #include "ir/walk.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace treadle::ir {
@@ -116,6 +117,15 @@ std::set<std::string> buffers_written(const Statement& statement) {
     for (const Statement& inner : *body) names.merge(buffers_written(inner));
   }
   return names;
+}
+
+bool conflict(const Statement& a, const Statement& b) {
+  const auto meet = [](const std::set<std::string>& some, const std::set<std::string>& others) {
+    return std::ranges::any_of(some, [&](const std::string& name) { return others.contains(name); });
+  };
+  const std::set<std::string> by_a = buffers_written(a);
+  const std::set<std::string> by_b = buffers_written(b);
+  return meet(by_a, by_b) || meet(by_a, buffers_read(b)) || meet(by_b, buffers_read(a));
 }
 
 Statement nest_in(std::vector<Loop> loops, Statement inner) {

@@ -30,6 +30,8 @@ void substitute(Body& body, const Bindings& bindings);
 
 std::set<std::string> buffers_read(const Statement& statement);
 std::set<std::string> buffers_written(const Statement& statement);
+// Whether one writes what the other reads or writes.
+bool conflict(const Statement& a, const Statement& b);
 
 // `inner` inside `loops`, whose own bodies are ignored.
 Statement nest_in(std::vector<Loop> loops, Statement inner);

@@ -1,0 +1,17 @@
+#include "models/family.h"
+
+#include "support/error.h"
+
+namespace treadle::models {
+
+std::unique_ptr<Family> make_family(const import::Checkpoint& checkpoint, Weights& weights) {
+  const std::map<std::string, decltype(&make_llama)> families = {{"llama", make_llama}};
+  const auto found = families.find(checkpoint.architecture);
+  if (found != families.end()) return found->second(checkpoint, weights);
+  std::vector<std::string> names;
+  for (const auto& family : families) names.push_back(family.first);
+  fail(checkpoint.path, ": the architecture '", checkpoint.architecture,
+       "' is not supported; supported: ", join(names));
+}
+
+}  // namespace treadle::models

@@ -1,0 +1,103 @@
+#include "models/language_model.h"
+
+#include <algorithm>
+
+#include "ops/layers.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace treadle::models {
+namespace {
+
+using ir::Graph;
+using ir::Role;
+using ir::Tensor;
+using ir::Type;
+
+constexpr int kPageTokens = 32;
+constexpr int kMaxChunk = 512;
+constexpr int kMaxBatch = 32;
+constexpr int64_t kMaxContext = int64_t{1} << 20;
+constexpr int64_t kMaxLayers = 1024;
+
+class Builder {
+ public:
+  Builder(Family& family, Type cache_type) : family_(family), cache_type_(cache_type) {}
+
+  Graph body(const std::string& name, int max_count) const {
+    Graph graph(name, max_count);
+    const int64_t pages = ceil_div(max_context(), kPageTokens);
+    const ops::Sequences sequences{
+        .positions = graph.declare("positions", Type::kI32, {kMaxBatch}, Role::kWorking),
+        .page_table = graph.declare("page_table", Type::kI32, {kMaxBatch, pages}, Role::kWorking),
+        .one_sequence = name == "prefill",
+        .page_tokens = kPageTokens,
+        .max_length = max_context()};
+    const auto cache = [&](int64_t layer, int64_t heads, int64_t head_dim) {
+      if (layer >= kMaxLayers) fail("the model has more than ", kMaxLayers, " layers, which is the limit");
+      // As many pages as a 32-bit index reaches.
+      const std::vector<int64_t> shape = {INT32_MAX / (heads * kPageTokens * head_dim), heads, kPageTokens, head_dim};
+      return ops::KvCache{graph.declare(cat("keys#", layer), cache_type_, shape, Role::kCache),
+                          graph.declare(cat("values#", layer), cache_type_, shape, Role::kCache)};
+    };
+    const Tensor tokens = graph.declare("tokens", Type::kI32, {kMaxChunk}, Role::kWorking);
+    ops::copy(graph, family_.body({graph, sequences, cache}, tokens), hidden(graph));
+    return graph;
+  }
+
+  Graph head(int max_count) const {
+    Graph graph("logits", max_count);
+    const Tensor rows = graph.declare("rows", Type::kI32, {kMaxBatch}, Role::kWorking);
+    ops::copy(graph, family_.head(graph, ops::gather_rows(graph, hidden(graph), rows)), logits(graph));
+    return graph;
+  }
+
+  Graph argmax() const {
+    Graph graph("argmax", kMaxBatch);
+    ops::copy(graph, ops::argmax(graph, logits(graph)), graph.declare("best", Type::kI32, {kMaxBatch}, Role::kWorking));
+    return graph;
+  }
+
+  int max_context() const { return static_cast<int>(std::min(family_.max_context, kMaxContext)); }
+
+ private:
+  Tensor hidden(Graph& graph) const {
+    return graph.declare("hidden", Type::kF32, {kMaxChunk, family_.hidden}, Role::kWorking);
+  }
+  Tensor logits(Graph& graph) const {
+    return graph.declare("logits", Type::kF32, {kMaxBatch, family_.vocabulary}, Role::kWorking);
+  }
+
+  Family& family_;
+  Type cache_type_;
+};
+
+}  // namespace
+
+LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, Type cache_type) {
+  const std::unique_ptr<Family> family = make_family(checkpoint, weights);
+  const Builder builder(*family, cache_type);
+  LanguageModel model{.sizes = {.vocabulary = static_cast<int>(family->vocabulary),
+                                .max_context = builder.max_context(),
+                                .page_tokens = kPageTokens,
+                                .max_chunk = kMaxChunk,
+                                .max_batch = kMaxBatch,
+                                .stop_tokens = checkpoint.stop_tokens}};
+  model.graphs.push_back(builder.body("decode", 1));
+  model.graphs.push_back(builder.head(1));
+  weights.check_all_used();
+  model.graphs.push_back(builder.body("decode", kMaxBatch));
+  model.graphs.push_back(builder.head(kMaxBatch));
+  model.graphs.push_back(builder.body("prefill", kMaxChunk));
+  model.graphs.push_back(builder.argmax());
+  for (const Graph& graph : model.graphs) graph.verify();
+
+  const import::Config& advice = checkpoint.generation;
+  if (advice.has("temperature")) model.sizes.temperature = advice.number("temperature");
+  if (advice.has("top_p")) model.sizes.top_p = advice.number("top_p");
+  if (advice.has("top_k")) model.sizes.top_k = static_cast<int>(std::clamp(advice.number("top_k"), 0.0, 1e9));
+  if (advice.has("repetition_penalty")) model.sizes.repeat_penalty = advice.number("repetition_penalty");
+  return model;
+}
+
+}  // namespace treadle::models

@@ -1,0 +1,85 @@
+#include "models/weights.h"
+
+#include "support/error.h"
+
+namespace treadle::models {
+namespace {
+
+const ops::WeightFormat* f32() { return ops::find_format("f32"); }
+
+const ops::WeightFormat* format_of(const import::TensorInfo& tensor) {
+  if (const ops::WeightFormat* format = ops::find_format(tensor.format)) return format;
+  std::vector<std::string> names;
+  for (const ops::WeightFormat& format : ops::weight_formats()) names.push_back(format.name);
+  fail(tensor.file, ": tensor ", tensor.stored_name, " is stored as ", tensor.format,
+       ", which is not supported; the formats are ", join(names));
+}
+
+const ops::WeightFormat* declared_format(const import::Config& config) {
+  const std::string dtype = config.text("dtype", "float16");
+  return ops::find_format(dtype == "float32" ? "f32" : dtype == "bfloat16" ? "bf16" : "f16");
+}
+
+}  // namespace
+
+Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random)
+    : checkpoint_(checkpoint), quantization_(ops::find_format(quantization)), random_(random) {
+  if (checkpoint.config.has("quantization_config")) {
+    fail(checkpoint.config.source(), ": the quantization '",
+         checkpoint.config.section("quantization_config").text("quant_method", "unnamed"),
+         "' is not supported; use the model's f32, f16 or bf16 weights, or a GGUF file");
+  }
+}
+
+const NeededTensor& Weights::need(const std::string& tensor, const std::vector<int64_t>& shape) {
+  NeededTensor needed{shape, declared_format(checkpoint_.config)};
+  if (const auto found = checkpoint_.tensors.find(tensor); found != checkpoint_.tensors.end()) {
+    const import::TensorInfo& stored = found->second;
+    if (stored.shape != shape) {
+      fail(stored.file, ": tensor ", stored.stored_name, " has shape [", join(stored.shape),
+           "], but the configuration needs [", join(shape), "]");
+    }
+    needed.format = format_of(stored);
+    if (shape.size() == 1 && needed.format->is_quantized()) {
+      fail(stored.file, ": tensor ", stored.stored_name, " is a vector stored as ", stored.format,
+           "; vectors must be f32, f16 or bf16");
+    }
+    if (!random_) needed.source = &stored;
+  } else if (!random_) {
+    fail(checkpoint_.path, ": tensor ", tensor, " is missing; the configuration needs it, with shape [", join(shape),
+         "]");
+  }
+  // Decoding to f32 loses nothing, so it waits until the weights are loaded.
+  if (shape.size() > 1 && quantization_ != nullptr && quantization_ != f32()) needed.format = quantization_;
+  return tensors_[tensor] = needed;
+}
+
+ops::Weight Weights::matrix(const std::string& tensor, int64_t rows, int64_t columns) {
+  const ops::WeightFormat* stored = need(tensor, {rows, columns}).format;
+  return {tensor, rows, columns, quantization_ == f32() ? f32() : stored, tensor, stored};
+}
+
+ops::Weight Weights::vector(const std::string& tensor, int64_t size) {
+  return {tensor, size, 1, f32(), tensor, need(tensor, {size}).format};
+}
+
+ops::Weight Weights::rows_of(ops::Weight whole, const std::string& part, int64_t rows,
+                             std::function<ir::Expr(const ir::Expr&)> stored_row) {
+  whole.name = cat(whole.name, ':', part);
+  whole.rows = rows;
+  whole.stored_row = std::move(stored_row);
+  return whole;
+}
+
+const ops::Weight& Weights::use(const ops::Weight& weight) { return used_[weight.name] = weight; }
+
+void Weights::check_all_used() const {
+  for (const auto& [name, tensor] : checkpoint_.tensors) {
+    // Old checkpoints hold RoPE's frequencies, and some tied ones a copy of the embedding.
+    if (tensors_.contains(name) || name.ends_with(".inv_freq") || name == "lm_head.weight") continue;
+    fail(tensor.file, ": tensor ", tensor.stored_name, " is no part of a ", checkpoint_.architecture,
+         " model with this configuration, so the result would be wrong");
+  }
+}
+
+}  // namespace treadle::models

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "import/checkpoint.h"
+#include "ops/weight.h"
+
+namespace treadle::models {
+
+// A tensor that the model needs, and the format in which its package keeps it.
+struct NeededTensor {
+  std::vector<int64_t> shape;
+  const ops::WeightFormat* format = nullptr;
+  const import::TensorInfo* source = nullptr;  // null with random weights
+
+  // A vector has one column.
+  int64_t columns() const { return shape.size() > 1 ? shape.back() : 1; }
+  bool is_as_stored() const { return source != nullptr && source->format == format->name; }
+};
+
+// Hands a model its weights by name, checks them against the checkpoint, and notes what was asked for.
+class Weights {
+ public:
+  // An empty `quantization` keeps the stored formats.
+  Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random);
+
+  bool has(const std::string& tensor) const { return checkpoint_.tensors.contains(tensor); }
+  ops::Weight matrix(const std::string& tensor, int64_t rows, int64_t columns);
+  ops::Weight vector(const std::string& tensor, int64_t size);
+  // Some rows of `whole` as a weight of their own. `part` tells it from other such weights.
+  static ops::Weight rows_of(ops::Weight whole, const std::string& part, int64_t rows,
+                             std::function<ir::Expr(const ir::Expr&)> stored_row);
+  // Notes that a graph reads `weight`, so that it will be loaded.
+  const ops::Weight& use(const ops::Weight& weight);
+
+  // Throws if the checkpoint has a tensor that the model never asked for: it would run as a near relative.
+  void check_all_used() const;
+
+  const std::map<std::string, NeededTensor>& tensors() const { return tensors_; }
+  const std::map<std::string, ops::Weight>& used() const { return used_; }
+
+ private:
+  const NeededTensor& need(const std::string& tensor, const std::vector<int64_t>& shape);
+
+  const import::Checkpoint& checkpoint_;
+  const ops::WeightFormat* quantization_;
+  bool random_;
+  std::map<std::string, NeededTensor> tensors_;
+  std::map<std::string, ops::Weight> used_;
+};
+
+}  // namespace treadle::models

@@ -1,0 +1,93 @@
+// Dataflow over tensors: definitions in program order, and the builder that operators use to write them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/definition.h"
+
+namespace treadle::ir {
+
+enum class Role : uint8_t {
+  kTemporary,  // lives within one run of the graph
+  kWorking,    // an input, an output, or state that the runtime knows by name
+  kCache,      // its first dimension is pages, as many as the runtime allocates
+  kWeight,
+  kConstant,  // computed by the compiler
+};
+
+struct TensorInfo {
+  Type type = Type::kF32;
+  std::vector<int64_t> shape;
+  Role role = Role::kTemporary;
+  std::string storage;   // the allocation that holds it; the planes of a weight share one
+  std::string contents;  // of a constant
+};
+
+// A handle with which to read a tensor.
+struct Tensor {
+  std::string name;
+  Type type = Type::kF32;
+  std::vector<Expr> extents;
+
+  Expr at(std::vector<Expr> indices) const { return load(name, type, std::move(indices)); }
+  template <typename... Indices>
+  Expr operator()(const Indices&... indices) const {
+    return at({Expr(indices)...});
+  }
+  // The constant extent of the last dimension.
+  int64_t width() const { return extents.back()->integer; }
+};
+
+using Axes = std::span<const Expr>;
+using Formula = std::function<Expr(Axes)>;
+
+// An extent may depend on the axes before it, as a sequence's length does.
+struct Extent {
+  Extent(int64_t fixed) : Extent(Expr(fixed)) {}
+  Extent(const Expr& fixed) : of([fixed](Axes) { return fixed; }) {}
+  explicit Extent(Formula formula) : of(std::move(formula)) {}
+  Formula of;
+};
+
+class Graph {
+ public:
+  // The one symbolic size is `count`, from 1 to `max_count`.
+  Graph(std::string name, int64_t max_count);
+
+  // Declaring a name again gives the same tensor. `storage` defaults to the name.
+  Tensor declare(const std::string& name, Type type, std::vector<int64_t> shape, Role role, std::string storage = "");
+
+  // result[i...] = formula(i...). `hint` starts the new tensor's name. An equal definition is made only once.
+  Tensor compute(const std::string& hint, const std::vector<Extent>& extents, const Formula& formula,
+                 Type type = Type::kF32);
+  // result[i...] = `initial` (default: the identity) combined with formula(i..., k) for all k. The last extent is k's.
+  Tensor reduce(const std::string& hint, Reducer reducer, const std::vector<Extent>& extents, const Formula& formula,
+                const Expr& initial = {});
+
+  // A temporary for scatter() to fill.
+  Tensor allocate(const std::string& hint, const std::vector<Expr>& extents, Type type = Type::kF32);
+  // Runs the assignments at every point. No two may write one element.
+  void scatter(const std::string& hint, const std::vector<Extent>& extents,
+               const std::function<std::vector<Assignment>(Axes)>& assignments);
+
+  // Every tensor is declared and written before it is read, and every definition is well formed.
+  void verify() const;
+
+  std::string name;
+  Expr count;
+  std::map<std::string, TensorInfo> tensors;
+  std::vector<Definition> definitions;
+
+ private:
+  Tensor define(const std::string& hint, Definition definition, Assignment assignment, Type type);
+
+  std::map<std::vector<ExprId>, Tensor> defined_;
+};
+
+// A temporary's name without the number that makes it unique.
+std::string hint_of(const std::string& name);
+
+}  // namespace treadle::ir

@@ -1,0 +1,1 @@
+treadle_library(treadle_ops USES treadle_ir)

@@ -1,0 +1,108 @@
+#include "ops/attention.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Assignment;
+using ir::Axes;
+using ir::Expr;
+using ir::Graph;
+using ir::Reducer;
+using ir::Tensor;
+
+// Stores each turned pair through `place(token, head, element)`.
+void scatter_rotated(Graph& graph, const Halves& x, const Rotation& by, const Tensor& into,
+                     const std::function<std::vector<Expr>(const Expr&, const Expr&, const Expr&)>& place) {
+  const int64_t half = by.cosine.width();
+  graph.scatter("rotate", {graph.count, x.first.width()}, [&](Axes i) {
+    const Expr pair = i[1] % half;
+    const Expr a = x.first(i[0], i[1]);
+    const Expr b = x.second(i[0], i[1]);
+    const Expr cosine = by.cosine(i[0], pair);
+    const Expr sine = by.sine(i[0], pair);
+    return std::vector<Assignment>{{into.name, place(i[0], i[1] / half, pair), a * cosine - b * sine},
+                                   {into.name, place(i[0], i[1] / half, pair + half), b * cosine + a * sine}};
+  });
+}
+
+}  // namespace
+
+Expr Sequences::position(const Expr& token) const {
+  // The clamp gives the simplifier bounds, and keeps a stale entry harmless.
+  const Expr given = min(max(positions(one_sequence ? 0 : token), 0), max_length - 1);
+  return one_sequence ? given + token : given;
+}
+
+std::vector<Expr> Sequences::slot(const Expr& token, const Expr& position, const Expr& head, const Expr& d) const {
+  return {page_table(one_sequence ? 0 : token, position / page_tokens), head, position % page_tokens, d};
+}
+
+Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& frequencies) {
+  const std::vector<Expr> extents = {graph.count, frequencies.width()};
+  const Rotation result{graph.allocate("cosine", extents), graph.allocate("sine", extents)};
+  graph.scatter("rotation", {extents.begin(), extents.end()}, [&](Axes i) {
+    const Expr angle = to_float(sequences.position(i[0])) * frequencies(i[1]);
+    return std::vector<Assignment>{{result.cosine.name, {i[0], i[1]}, cos(angle)},
+                                   {result.sine.name, {i[0], i[1]}, sin(angle)}};
+  });
+  return result;
+}
+
+Tensor rotate(Graph& graph, const Halves& x, const Rotation& by) {
+  const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()});
+  scatter_rotated(graph, x, by, result, [&](const Expr& token, const Expr& head, const Expr& d) {
+    return std::vector{token, head * (2 * by.cosine.width()) + d};
+  });
+  return result;
+}
+
+void append(Graph& graph, const KvCache& cache, const Sequences& sequences, const Halves& keys, const Rotation& by,
+            const Tensor& values) {
+  const auto place = [&](const Expr& token, const Expr& head, const Expr& d) {
+    return sequences.slot(token, sequences.position(token), head, d);
+  };
+  scatter_rotated(graph, keys, by, cache.keys, place);
+  const int64_t head_dim = cache.values.width();
+  graph.scatter("append", {graph.count, values.width()}, [&](Axes i) {
+    return std::vector<Assignment>{
+        {cache.values.name, place(i[0], i[1] / head_dim, i[1] % head_dim), values(i[0], i[1])}};
+  });
+}
+
+Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const Sequences& sequences, float scale) {
+  const Expr tokens = graph.count;
+  const int64_t heads = cache.keys.extents[1]->integer;
+  const int64_t head_dim = cache.keys.width();
+  const int64_t sharing = queries.width() / (heads * head_dim);
+  // Axes: token, cached head, query head among those that share it, then a position or an element.
+  const auto column = [&](Axes i, const Expr& d) { return (i[1] * sharing + i[2]) * head_dim + d; };
+  const ir::Extent length([&](Axes i) {
+    return min(sequences.position(sequences.one_sequence ? tokens - 1 : i[0]) + 1, sequences.max_length);
+  });
+
+  const Tensor scores = graph.reduce("scores", Reducer::kSum, {tokens, heads, sharing, length, head_dim}, [&](Axes i) {
+    return queries(i[0], column(i, i[4])) * cache.keys.at(sequences.slot(i[0], i[3], i[1], i[4]));
+  });
+  const auto masked = [&](Axes i, const Expr& j) {
+    const Expr score = scores(i[0], i[1], i[2], j) * scale;
+    if (!sequences.one_sequence) return score;
+    return select(j <= sequences.position(i[0]), score, identity_of(Reducer::kMax, ir::Type::kF32));
+  };
+  const Tensor peak =
+      graph.reduce("peak", Reducer::kMax, {tokens, heads, sharing, length}, [&](Axes i) { return masked(i, i[3]); });
+  const auto weight = [&](Axes i, const Expr& j) { return exp(masked(i, j) - peak(i[0], i[1], i[2])); };
+  const Tensor total =
+      graph.reduce("total", Reducer::kSum, {tokens, heads, sharing, length}, [&](Axes i) { return weight(i, i[3]); });
+  const Tensor mixed = graph.reduce("mixed", Reducer::kSum, {tokens, heads, sharing, head_dim, length}, [&](Axes i) {
+    return weight(i, i[4]) * cache.values.at(sequences.slot(i[0], i[4], i[1], i[3]));
+  });
+
+  const Tensor result = graph.allocate("attended", {tokens, queries.width()});
+  graph.scatter("attended", {tokens, heads, sharing, head_dim}, [&](Axes i) {
+    const Expr value = mixed(i[0], i[1], i[2], i[3]) * (Expr(1.0F) / total(i[0], i[1], i[2]));
+    return std::vector<Assignment>{{result.name, {i[0], column(i, i[3])}, value}};
+  });
+  return result;
+}
+
+}  // namespace treadle::ops

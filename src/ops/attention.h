@@ -1,0 +1,53 @@
+// Attention over a paged cache, written as the plain formula. The schedule makes it a running pass.
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace treadle::ops {
+
+// Which sequence each of the graph's tokens belongs to, and where.
+struct Sequences {
+  ir::Tensor positions;   // of the first token if `one_sequence`, else of each
+  ir::Tensor page_table;  // [sequence, page of the sequence]
+  bool one_sequence = false;
+  int64_t page_tokens = 1;
+  int64_t max_length = 1;
+
+  ir::Expr position(const ir::Expr& token) const;
+  // The cache's indices for element `d` of `head`, at `position` in the sequence of `token`.
+  std::vector<ir::Expr> slot(const ir::Expr& token, const ir::Expr& position, const ir::Expr& head,
+                             const ir::Expr& d) const;
+};
+
+// [page, head, token of the page, element]
+struct KvCache {
+  ir::Tensor keys;
+  ir::Tensor values;
+};
+
+// The cosine and sine of each token's position times each frequency.
+struct Rotation {
+  ir::Tensor cosine;
+  ir::Tensor sine;
+};
+Rotation rotation(ir::Graph& graph, const Sequences& sequences, const ir::Tensor& frequencies);
+
+// The two members of each pair that RoPE turns, both [tokens, heads * head_dim / 2]. As two products of one shape,
+// they meet in one thread, and the rotation is a plain epilogue.
+struct Halves {
+  ir::Tensor first;
+  ir::Tensor second;
+};
+
+// Gives [tokens, heads * head_dim].
+ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by);
+// Writes the rotated keys, and the values, at each token's position.
+void append(ir::Graph& graph, const KvCache& cache, const Sequences& sequences, const Halves& keys, const Rotation& by,
+            const ir::Tensor& values);
+// Causal attention of queries [tokens, heads * head_dim]. The cache may have fewer heads.
+ir::Tensor attend(ir::Graph& graph, const ir::Tensor& queries, const KvCache& cache, const Sequences& sequences,
+                  float scale);
+
+}  // namespace treadle::ops

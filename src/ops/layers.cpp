@@ -1,0 +1,88 @@
+#include "ops/layers.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Axes;
+using ir::Expr;
+using ir::Graph;
+using ir::Reducer;
+using ir::Tensor;
+
+constexpr int64_t kActivationGroup = 32;
+
+Tensor map(Graph& graph, const std::string& hint, const Tensor& like, const ir::Formula& formula) {
+  return graph.compute(hint, {like.extents[0], like.extents[1]}, formula);
+}
+
+// x, padded with zeros to `width`, as its rounding to 8 bits decodes.
+std::function<Expr(const Expr&, const Expr&)> rounded_to_bytes(Graph& graph, const Tensor& x, int64_t width) {
+  const Expr tokens = x.extents[0];
+  const auto padded = [&](const Expr& t, const Expr& k) { return select(k < x.width(), x(t, k), 0); };
+  // The floor keeps the reciprocal finite for a group of zeros.
+  const Tensor step = graph.reduce(
+      "step", Reducer::kMax, {tokens, width / kActivationGroup, kActivationGroup},
+      [&](Axes i) { return abs(padded(i[0], i[1] * kActivationGroup + i[2])) * (1.0F / 127); }, 1e-30F);
+  const Tensor bytes = graph.compute(
+      "bytes", {tokens, width},
+      [&](Axes i) { return to_int(round(padded(i[0], i[1]) * (Expr(1.0F) / step(i[0], i[1] / kActivationGroup)))); },
+      ir::Type::kI8);
+  return [=](const Expr& t, const Expr& k) { return to_float(bytes(t, k)) * step(t, k / kActivationGroup); };
+}
+
+}  // namespace
+
+Tensor embed(Graph& graph, const Tensor& ids, const Weight& table) {
+  return graph.compute("embed", {graph.count, table.columns}, [&](Axes i) { return table.at(graph, ids(i[0]), i[1]); });
+}
+
+Tensor gather_rows(Graph& graph, const Tensor& x, const Tensor& rows) {
+  return graph.compute("gather", {graph.count, x.width()}, [&](Axes i) { return x(rows(i[0]), i[1]); });
+}
+
+void copy(Graph& graph, const Tensor& from, const Tensor& to) {
+  graph.scatter(to.name, {from.extents.begin(), from.extents.end()}, [&](Axes i) {
+    const std::vector<Expr> indices(i.begin(), i.end());
+    return std::vector<ir::Assignment>{{to.name, indices, from.at(indices)}};
+  });
+}
+
+Tensor add(Graph& graph, const Tensor& a, const Tensor& b) {
+  return map(graph, "sum", a, [&](Axes i) { return a(i[0], i[1]) + b(i[0], i[1]); });
+}
+
+Tensor add_bias(Graph& graph, const Tensor& x, const Weight& bias) {
+  return map(graph, "biased", x, [&](Axes i) { return x(i[0], i[1]) + bias.at(graph, i[1], 0); });
+}
+
+Tensor rms_norm(Graph& graph, const Tensor& x, const Weight& scale, float epsilon) {
+  const Tensor squares = graph.reduce("squares", Reducer::kSum, {x.extents[0], x.width()},
+                                      [&](Axes i) { return x(i[0], i[1]) * x(i[0], i[1]); });
+  return map(graph, "normed", x, [&](Axes i) {
+    return x(i[0], i[1]) * (Expr(1.0F) / sqrt(squares(i[0]) / x.width() + epsilon)) * scale.at(graph, i[1], 0);
+  });
+}
+
+Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {
+  return map(graph, "gated", gate, [&](Axes i) {
+    const Expr g = gate(i[0], i[1]);
+    return g / (exp(-g) + 1) * up(i[0], i[1]);
+  });
+}
+
+Tensor linear(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {
+  const int64_t width = weight.format->padded(weight.columns);
+  std::function<Expr(const Expr&, const Expr&)> input = x;
+  if (weight.format->is_quantized()) input = rounded_to_bytes(graph, x, width);
+  return graph.reduce(hint, Reducer::kSum, {x.extents[0], weight.rows, width},
+                      [&](Axes i) { return input(i[0], i[2]) * weight.at(graph, i[1], i[2]); });
+}
+
+Tensor argmax(Graph& graph, const Tensor& x) {
+  const Tensor largest =
+      graph.reduce("largest", Reducer::kMax, {graph.count, x.width()}, [&](Axes i) { return x(i[0], i[1]); });
+  return graph.reduce("argmax", Reducer::kMin, {graph.count, x.width()},
+                      [&](Axes i) { return select(equal(x(i[0], i[1]), largest(i[0])), i[1], x.width()); });
+}
+
+}  // namespace treadle::ops

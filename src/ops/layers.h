@@ -1,0 +1,28 @@
+// The operators of a transformer, on activations of shape [tokens, width].
+#pragma once
+
+#include "ir/graph.h"
+#include "ops/weight.h"
+
+namespace treadle::ops {
+
+// Row ids[t] of `table` for each of the graph's tokens.
+ir::Tensor embed(ir::Graph& graph, const ir::Tensor& ids, const Weight& table);
+// Row rows[t] of x for each of the graph's tokens.
+ir::Tensor gather_rows(ir::Graph& graph, const ir::Tensor& x, const ir::Tensor& rows);
+void copy(ir::Graph& graph, const ir::Tensor& from, const ir::Tensor& to);
+
+ir::Tensor add(ir::Graph& graph, const ir::Tensor& a, const ir::Tensor& b);
+ir::Tensor add_bias(ir::Graph& graph, const ir::Tensor& x, const Weight& bias);
+ir::Tensor rms_norm(ir::Graph& graph, const ir::Tensor& x, const Weight& scale, float epsilon);
+// silu(gate) * up
+ir::Tensor swiglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
+
+// x times the transposed weight. Against a quantized weight, x is rounded to 8 bits in groups of 32, so that
+// schedules can use integer dot instructions.
+ir::Tensor linear(ir::Graph& graph, const std::string& hint, const ir::Tensor& x, const Weight& weight);
+
+// The index of the first largest entry of each of the graph's rows, or the width if it has none.
+ir::Tensor argmax(ir::Graph& graph, const ir::Tensor& x);
+
+}  // namespace treadle::ops

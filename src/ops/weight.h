@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "ir/graph.h"
+#include "ops/weight_format.h"
+
+namespace treadle::ops {
+
+// A matrix as kernels see it: each field of its format is a plane of its own, in a layout that a schedule chooses.
+// A vector is a matrix of one column.
+struct Weight {
+  std::string name;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  const WeightFormat* format = nullptr;
+
+  std::string tensor;                    // the stored tensor that it is made from
+  const WeightFormat* stored = nullptr;  // that tensor's format; if it differs, `format` is f32
+  std::function<ir::Expr(const ir::Expr& row)> stored_row = [](const ir::Expr& row) { return row; };
+
+  std::string plane_name(const Field& field) const;
+  std::vector<int64_t> plane_shape(const Field& field) const;
+  // The decoded element. It declares the planes in `graph`.
+  ir::Expr at(ir::Graph& graph, const ir::Expr& row, const ir::Expr& column) const;
+};
+
+}  // namespace treadle::ops

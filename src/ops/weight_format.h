@@ -1,0 +1,47 @@
+// A weight format is data: the bit fields of a stored block, and the formula that turns them into a number.
+// Nothing after src/ops knows a format by name.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace treadle::ops {
+
+struct Field {
+  std::string name;
+  ir::Type type = ir::Type::kF32;
+  int64_t group = 1;  // consecutive weights that share one value
+  // Where the block keeps its i-th value of this field. A value does not straddle a 32-bit word.
+  std::function<ir::Expr(const ir::Expr& i)> bit_offset;
+  // Flipped on reading. It makes a signed code unsigned, which is what dot instructions take.
+  int64_t flipped_bits = 0;
+};
+
+// Quantizes by the largest weight of a block, for a format whose fields are a code and a scale.
+struct Encoder {
+  std::function<ir::Expr(const ir::Expr& lowest, const ir::Expr& highest)> scale;
+  std::function<ir::Expr(const ir::Expr& weight, const ir::Expr& scale)> code;
+};
+
+struct WeightFormat {
+  std::string name;
+  int64_t block = 1;  // weights; a row that it does not divide is padded with zeros
+  int64_t block_bytes = 4;
+  std::vector<Field> fields;
+  std::function<ir::Expr(std::span<const ir::Expr> fields)> decode;
+  Encoder encoder;  // empty if we only read the format
+
+  bool is_quantized() const { return block > 1; }
+  int64_t padded(int64_t columns) const;
+  int64_t row_bytes(int64_t columns) const;
+};
+
+const std::vector<WeightFormat>& weight_formats();
+// Null if there is none of that name.
+const WeightFormat* find_format(std::string_view name);
+
+}  // namespace treadle::ops

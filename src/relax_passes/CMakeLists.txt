@@ -1,0 +1,1 @@
+treadle_library(treadle_relax_passes USES treadle_ir)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+#include "relax_passes/outline.h"
+
+namespace treadle::relax {
+
+// Turns a graph into calls of fused kernels, in running order. Within a kernel, elementwise steps are inlined
+// unless a contraction would repeat them, and contractions that meet in one epilogue become one block.
+std::vector<Call> fuse(const ir::Graph& graph);
+
+}  // namespace treadle::relax

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace treadle::relax {
+
+// Decides which definitions share a kernel, by how they read each other and never by name:
+//
+//   siblings   contractions that read the same operand and not each other
+//   chains     a contraction over an axis of run-time extent, with the contraction that produced that axis
+//   epilogues  an elementwise definition, with the contraction whose result it reads in place
+//   prologues  anything else, with the only kernel that reads it
+//
+// Returns the indices of each kernel's definitions, in an order in which the kernels can run.
+std::vector<std::vector<int>> group_definitions(const ir::Graph& graph);
+
+}  // namespace treadle::relax
