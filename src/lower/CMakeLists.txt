@@ -1,0 +1,1 @@
+treadle_library(treadle_lower USES treadle_ir treadle_target)

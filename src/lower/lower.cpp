@@ -1,0 +1,52 @@
+#include "ir/verify.h"
+#include "lower/passes.h"
+#include "support/error.h"
+
+namespace treadle::lower {
+namespace {
+
+void check_limits(const ir::Kernel& kernel, const target::Target& target) {
+  int64_t shared = 0;
+  for (const ir::Buffer& buffer : kernel.buffers) shared += buffer.scope == ir::Scope::kShared ? buffer.bytes() : 0;
+  if (target.is_gpu() && shared > target.max_shared_bytes) {
+    fail("kernel ", kernel.name, " needs ", shared, " bytes of shared memory; ", target.name, " has ",
+         target.max_shared_bytes);
+  }
+}
+
+}  // namespace
+
+Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
+  verify(scheduled);
+  Lowered lowered = split_launches(scheduled);
+  for (Launch& launch : lowered.launches) {
+    ir::Kernel& kernel = launch.kernel;
+    skip_idle_turns(kernel);
+    initialize_reductions(kernel);
+    distribute_registers(kernel, target);
+    if (kernel.threads > 1) place_barriers(kernel);
+    reduce_across_lanes(kernel, target);
+    flatten_buffers(kernel);
+    bind_loops(kernel);
+    load_words(kernel, target);
+    expand_operations(kernel, target);
+    if (target.is_gpu()) {
+      widen_stores(kernel);
+      widen_loads(kernel);
+    }
+    kernel.stage = ir::Stage::kPerLane;
+    check_limits(kernel, target);
+    verify(kernel);
+  }
+  return lowered;
+}
+
+void rewrite_kernel(ir::Kernel& kernel, const ir::ExprChange& change) {
+  for (ir::Statement& statement : kernel.body) {
+    replace_exprs(statement, [&](const ir::Expr& expr) { return rewrite(expr, change); });
+  }
+}
+
+ir::Expr thread_id(const ir::Kernel& kernel) { return ir::variable(ir::kThreadId, {0, kernel.threads - 1}); }
+
+}  // namespace treadle::lower

@@ -1,0 +1,56 @@
+// The lowering passes, each in the file of its name. lower.cpp gives their order.
+#pragma once
+
+#include "ir/walk.h"
+#include "lower/lower.h"
+
+namespace treadle::lower {
+
+// Each nest at the root is a launch, but neighbours that do not depend on each other share one. The buffers
+// between launches move to the workspace.
+Lowered split_launches(const ir::Kernel& scheduled);
+
+// Where a guard rules out all that a turn of a loop would write, skips the turn, with the tiles that it computes.
+void skip_idle_turns(ir::Kernel& kernel);
+
+// Sets each reduction to its initial value in a nest of its own. A reduction that takes a single step across lanes
+// keeps its `initial`, for reduce_across_lanes to fold in.
+void initialize_reductions(ir::Kernel& kernel);
+
+// Sets the kernel's thread count. Gives each register buffer that thread loops index a layout with thread digits,
+// and checks that no thread touches another's registers.
+void distribute_registers(ir::Kernel& kernel, const target::Target& target);
+
+// Puts a barrier between any two blocks that touch one shared buffer, where either writes it.
+void place_barriers(ir::Kernel& kernel);
+
+// Turns each reducing assignment into a plain one, with kLaneReduce for its thread and vector loops. Where several
+// threads would write the same memory, only the first does.
+void reduce_across_lanes(ir::Kernel& kernel, const target::Target& target);
+
+// Applies layouts and turns blocks into stores. An index that might leave its buffer is clamped, so a kernel
+// touches only its own memory whatever its inputs hold. Fields narrower than a byte are picked from words.
+void flatten_buffers(ir::Kernel& kernel);
+
+// Replaces group and thread loops with the hardware's ids, and unrolls. Each nest takes its own range of groups.
+void bind_loops(ir::Kernel& kernel);
+
+// Rewrites what the target has no instruction for in terms of what it has.
+void expand_operations(ir::Kernel& kernel, const target::Target& target);
+// The nearest bf16, as bits.
+ir::Expr bf16_bits(const ir::Expr& value);
+
+// Reads bytes and halves as the words that hold them: always on a GPU, and on a CPU for dot instructions.
+void load_words(ir::Kernel& kernel, const target::Target& target);
+// The element at `index` of `buffer`, picked from its word.
+ir::Expr load_through_word(const std::string& buffer, ir::Type stored, const ir::Expr& index);
+
+// For a GPU: makes one access of up to 16 bytes from those to neighbouring elements.
+void widen_stores(ir::Kernel& kernel);
+void widen_loads(ir::Kernel& kernel);
+
+// Applies `change` to every node of every expression.
+void rewrite_kernel(ir::Kernel& kernel, const ir::ExprChange& change);
+ir::Expr thread_id(const ir::Kernel& kernel);
+
+}  // namespace treadle::lower

@@ -1,0 +1,65 @@
+#include <algorithm>
+
+#include "lower/passes.h"
+
+namespace treadle::lower {
+namespace {
+
+// The shared buffers touched since the last barrier.
+struct Touched {
+  std::set<std::string> read;
+  std::set<std::string> written;
+
+  void add(Touched other) {
+    read.merge(other.read);
+    written.merge(other.written);
+  }
+  bool races_with(const Touched& next) const {
+    const auto was_written = [&](const std::string& name) { return written.contains(name); };
+    const auto was_touched = [&](const std::string& name) { return was_written(name) || read.contains(name); };
+    return std::ranges::any_of(next.read, was_written) || std::ranges::any_of(next.written, was_touched);
+  }
+};
+
+Touched touched_by(const ir::Kernel& kernel, const ir::Statement& statement) {
+  Touched touched{buffers_read(statement), buffers_written(statement)};
+  const auto is_private = [&](const std::string& name) { return kernel.buffer(name).scope != ir::Scope::kShared; };
+  std::erase_if(touched.read, is_private);
+  std::erase_if(touched.written, is_private);
+  return touched;
+}
+
+// A block by itself needs no barrier: its points are independent, and one thread does all the steps of each.
+bool holds_several_blocks(const ir::Statement& statement) {
+  const ir::Body* body = body_of(statement);
+  return body != nullptr && (body->size() > 1 || holds_several_blocks(body->front()));
+}
+
+Touched place_in(const ir::Kernel& kernel, ir::Body& body, Touched pending) {
+  for (size_t i = 0; i < body.size(); ++i) {
+    if (body[i].as<ir::Barrier>() != nullptr) {
+      pending = {};
+      continue;
+    }
+    Touched touched = touched_by(kernel, body[i]);
+    if (pending.races_with(touched)) {
+      body.insert(body.begin() + static_cast<ptrdiff_t>(i++), {ir::Barrier{}});
+      pending = {};
+    }
+    if (holds_several_blocks(body[i])) {
+      const auto* loop = body[i].as<ir::Loop>();
+      const bool repeats = loop != nullptr && loop->extent->bounds.high > 1 &&
+                           (loop->kind == ir::LoopKind::kSerial || loop->kind == ir::LoopKind::kUnrolled);
+      touched = place_in(kernel, *body_of(body[i]), {});
+      if (repeats) touched = place_in(kernel, *body_of(body[i]), touched);
+    }
+    pending.add(std::move(touched));
+  }
+  return pending;
+}
+
+}  // namespace
+
+void place_barriers(ir::Kernel& kernel) { place_in(kernel, kernel.body, {}); }
+
+}  // namespace treadle::lower

@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "lower/passes.h"
+#include "support/arithmetic.h"
+#include "support/text.h"
+
+namespace treadle::lower {
+namespace {
+
+Launch make_launch(const ir::Kernel& whole, ir::Body nests, const std::map<std::string, int64_t>& workspace) {
+  std::set<std::string> written;
+  std::set<std::string> used;
+  for (const ir::Statement& nest : nests) {
+    written.merge(buffers_written(nest));
+    used.merge(buffers_read(nest));
+  }
+  Launch launch{{.name = whole.name, .stage = whole.stage, .scalars = whole.scalars, .body = std::move(nests)}};
+  for (ir::Buffer buffer : whole.buffers) {
+    if (!used.contains(buffer.name) && !written.contains(buffer.name)) continue;
+    if (buffer.scope == ir::Scope::kGlobal) {
+      const int source = buffer.argument >= 0 ? buffer.argument : kWorkspace;
+      if (source == kWorkspace) buffer.byte_offset = workspace.at(buffer.name);
+      if (std::ranges::count(launch.arguments, source) == 0) launch.arguments.push_back(source);
+      buffer.argument = static_cast<int>(std::ranges::find(launch.arguments, source) - launch.arguments.begin());
+      buffer.written = written.contains(buffer.name);
+    }
+    launch.kernel.buffers.push_back(std::move(buffer));
+  }
+  return launch;
+}
+
+}  // namespace
+
+Lowered split_launches(const ir::Kernel& scheduled) {
+  Lowered lowered;
+  std::map<std::string, int64_t> workspace;
+  for (const ir::Buffer& buffer : scheduled.buffers) {
+    if (buffer.scope != ir::Scope::kGlobal || buffer.argument >= 0) continue;
+    workspace[buffer.name] = lowered.workspace_bytes;
+    lowered.workspace_bytes += round_up(buffer.bytes(), 256);
+  }
+  std::vector<ir::Body> parts;
+  for (const ir::Statement& nest : scheduled.body) {
+    const auto must_wait = [&](const ir::Statement& earlier) { return conflict(earlier, nest); };
+    if (parts.empty() || std::ranges::any_of(parts.back(), must_wait)) parts.emplace_back();
+    parts.back().push_back(nest);
+  }
+  for (ir::Body& part : parts) {
+    lowered.launches.push_back(make_launch(scheduled, std::move(part), workspace));
+    if (parts.size() > 1) lowered.launches.back().kernel.name += cat("_part", lowered.launches.size());
+  }
+  return lowered;
+}
+
+}  // namespace treadle::lower

@@ -1,0 +1,1 @@
+treadle_library(treadle_schedule FOLDERS rules USES treadle_ir treadle_target)

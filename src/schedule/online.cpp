@@ -1,0 +1,189 @@
+#include <algorithm>
+#include <limits>
+
+#include "ir/linear.h"
+#include "schedule/site.h"
+#include "support/error.h"
+
+namespace treadle::schedule {
+namespace {
+
+using ir::Definition;
+using ir::Expr;
+using ir::Op;
+using ir::Reducer;
+constexpr ir::Type kF32 = ir::Type::kF32;
+
+// A sum of exp(x - peak[row]) * rest.
+struct WeightedSum {
+  Definition definition;
+  std::vector<Expr> row;
+  Expr rest = 1.0F;
+};
+
+bool is_simple_reduction(const Definition& definition, Reducer reducer) {
+  return definition.is_dense() && definition.reduction.size() == 1 && definition.block.assignments.size() == 1 &&
+         definition.block.assignments[0].reducer == reducer && definition.block.assignments[0].value->type == kF32;
+}
+
+std::optional<WeightedSum> match_sum(const ir::Statement& statement, const Definition& peak) {
+  const auto definition = as_definition(statement);
+  if (!definition || !is_simple_reduction(*definition, Reducer::kSum)) return {};
+  const ir::Assignment& maximum = peak.block.assignments[0];
+  const ir::Assignment& assignment = definition->block.assignments[0];
+  WeightedSum sum{*definition};
+  int weights = 0;
+  for (const Expr& factor : factors_of(assignment.value)) {
+    const std::vector<Expr> loads = loads_in(factor);
+    const auto read = std::ranges::find(loads, maximum.buffer, [](const Expr& load) { return load->name; });
+    if (read == loads.end()) {
+      sum.rest = sum.rest * factor;
+      continue;
+    }
+    sum.row = (*read)->args;
+    ir::Bindings bindings = peak.at(sum.row);
+    bindings[peak.reduction[0].name()] = definition->reduction[0].variable;
+    if (!same(factor, exp(substitute(maximum.value, bindings) - *read))) return {};
+    if (!same(definition->reduction[0].extent, substitute(peak.reduction[0].extent, bindings))) return {};
+    ++weights;
+  }
+  if (weights != 1 || !same(assignment.initial, 0.0F)) return {};
+  return sum;
+}
+
+// The length, less the positions that a mask rules out for every row.
+Expr unmasked_length(const Definition& peak) {
+  const ir::Loop& position = peak.reduction[0];
+  const Expr& value = peak.block.assignments[0].value;
+  Expr length = position.extent;
+  if (value->op != Op::kSelect || !same(value->args[2], identity_of(Reducer::kMax, kF32))) return length;
+  for (const Expr& conjunct : conjuncts_of(value->args[0])) {
+    if (conjunct->op != Op::kLess || conjunct->args[0]->type != ir::Type::kI32) continue;
+    Expr limit = conjunct->args[1] - conjunct->args[0] + position.variable;
+    for (const ir::Loop& row : peak.spatial) {
+      if (const auto stride = stride_in(limit, row.name()))
+        limit = substitute(limit, {{row.name(), *stride > 0 ? row.extent - 1 : 0}});
+    }
+    const auto moves = [&](const ir::Loop& loop) { return uses(limit, loop.name()); };
+    if (!moves(position) && std::ranges::none_of(peak.spatial, moves)) length = min(length, limit);
+  }
+  return length;
+}
+
+class Rewriter {
+ public:
+  Rewriter(ir::Kernel& kernel, Definition peak, int64_t tile)
+      : fresh_(kernel),
+        peak_(std::move(peak)),
+        tile_(tile),
+        length_(unmasked_length(peak_)),
+        pass_(ir::make_loop(fresh_(peak_.block.name + ".step"), ceil_div(length_, tile))) {
+    const Name& peak_name = peak_.block.assignments[0].buffer;
+    const Name before = declare(kernel, "before", shape_of(peak_.spatial));
+    fade_ = declare(kernel, "fade", shape_of(peak_.spatial));
+    std::vector<int64_t> shape = shape_of(peak_.spatial);
+    shape.push_back(tile);
+    weights_ = declare(kernel, "weights", shape);
+
+    // Finite, so that a row whose first steps are all masked never subtracts infinity from itself.
+    const Expr lowest = max(peak_.block.assignments[0].initial, std::numeric_limits<float>::lowest());
+    starts_.push_back(over(peak_, peak_name + ".start", peak_name, lowest));
+    const std::vector<Expr> row = variables_of(peak_.spatial);
+    const Expr current = load(peak_name, kF32, row);
+    pass_.body.push_back(over(peak_, before, before, current));
+
+    Definition step = peak_;
+    const Expr position = enter_step(step);
+    Expr& value = step.block.assignments[0].value;
+    value = select(position < length_, value, identity_of(Reducer::kMax, kF32));
+    pass_.body.push_back(step.statement());
+
+    step.spatial.push_back(step.reduction[0]);
+    pass_.body.push_back(over(step, weights_, weights_, exp(value - current)));
+    pass_.body.push_back(over(peak_, fade_, fade_, exp(load(before, kF32, row) - current)));
+  }
+
+  void add(WeightedSum sum) {
+    Definition& step = sum.definition;
+    ir::Assignment& assignment = step.block.assignments[0];
+    const Name& name = assignment.buffer;
+    starts_.push_back(over(step, name + ".start", name, 0.0F));
+    pass_.body.push_back(
+        over(step, name + ".fade", name, load(name, kF32, assignment.indices) * load(fade_, kF32, sum.row)));
+    assignment.value = sum.rest;
+    const Expr position = enter_step(step);
+    // Past the end the weight is 0, but the rest may be a NaN.
+    if (assignment.value->op != Op::kConstant) step.block.guard = position < length_;
+    sum.row.push_back(step.reduction[0].variable);
+    assignment.value = load(weights_, kF32, sum.row) * assignment.value;
+    pass_.body.push_back(step.statement());
+  }
+
+  Names finish(Site site) {
+    for (ir::Statement& start : starts_) site.insert_before(std::move(start));
+    Names names = {pass_.name(), weights_};
+    site.statement() = {std::move(pass_)};
+    return names;
+  }
+
+ private:
+  Name declare(ir::Kernel& kernel, const Name& wanted, std::vector<int64_t> shape) {
+    kernel.buffers.push_back({fresh_(wanted), kF32, std::move(shape), ir::Scope::kRegister});
+    return pass_.locals.emplace_back(kernel.buffers.back().name);
+  }
+
+  // buffer[axes] = value, over new loops like the spatial ones of `like`.
+  ir::Statement over(const Definition& like, const Name& block, const Name& buffer, const Expr& value) {
+    ir::Bindings bindings;
+    Definition definition{.block = {.name = block == buffer ? block : fresh_(block)}};
+    definition.spatial = copy_loops(like.spatial, definition.block.name, fresh_, bindings);
+    definition.block.assignments = {{buffer, variables_of(definition.spatial), substitute(value, bindings)}};
+    return definition.statement();
+  }
+
+  // Makes a reduction cover one step and go on from the last. Returns its position in the whole.
+  Expr enter_step(Definition& definition) const {
+    const Name name = definition.reduction[0].name();
+    definition.reduction[0] = ir::make_loop(name, tile_);
+    Expr position = pass_.variable * tile_ + definition.reduction[0].variable;
+    ir::Assignment& assignment = definition.block.assignments[0];
+    assignment.value = substitute(assignment.value, {{name, position}});
+    assignment.initial = {};
+    return position;
+  }
+
+  FreshNames fresh_;
+  Definition peak_;
+  int64_t tile_;
+  Expr length_;
+  ir::Loop pass_;
+  ir::Body starts_;
+  Name fade_;
+  Name weights_;
+};
+
+}  // namespace
+
+Names online(ir::Kernel& kernel, const Name& block, int64_t tile) {
+  const auto [site, peak] = find_definition(kernel, block, "online");
+  if (!is_simple_reduction(peak, Reducer::kMax)) fail("online: block ", block, " is not one maximum over one loop");
+  if (tile < 1) fail("online: block ", block, " cannot go in steps of ", tile);
+  if (site.nest.empty()) fail("online: block ", block, " must first be placed in a tile, with compute_at");
+  for (const ir::Loop& row : peak.spatial) {
+    if (uses(peak.reduction[0].extent, row.name()))
+      fail("online: the length of block ", block, " differs along loop ", row.name());
+  }
+  Rewriter rewriter(kernel, peak, tile);
+  const Site next{site.body, site.index + 1};
+  int sums = 0;
+  for (; next.index < next.body->size(); ++sums) {
+    auto sum = match_sum(next.statement(), peak);
+    if (!sum) break;
+    rewriter.add(std::move(*sum));
+    next.erase();
+  }
+  if (sums == 0) fail("online: no sum of exp(x - maximum) directly follows block ", block);
+  return rewriter.finish(site);
+}
+
+}  // namespace treadle::schedule

@@ -1,0 +1,65 @@
+// The schedule primitives. Each changes how a kernel runs and not what it computes, up to the rounding of sums.
+// An illegal use throws an Error that names the loop or block and the reason. Schedule is the way to call them:
+// it keeps the trace, and keeps the kernel whole when one throws.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/kernel.h"
+
+namespace treadle::schedule {
+
+using Name = std::string;
+using Names = std::vector<Name>;
+
+// Loops (loops.cpp)
+
+// Gives an outer loop and one for each factor. If they overshoot, the blocks inside get a guard.
+Names split(ir::Kernel& kernel, const Name& loop, std::span<const int64_t> factors);
+// Directly nested loops, outermost first, become one.
+Name fuse(ir::Kernel& kernel, const Names& loops);
+// Permutes loops of one perfect nest among their places.
+void reorder(ir::Kernel& kernel, const Names& loops);
+void bind(ir::Kernel& kernel, const Name& loop, ir::LoopKind kind, int64_t thread_stride);
+// The earlier of two independent sibling loops of equal extent joins the later, which it returns.
+Name merge(ir::Kernel& kernel, const Name& earlier, const Name& later);
+// Drops the guards on a block's reduction loops, and has the extra turns add nothing.
+void pad(ir::Kernel& kernel, const Name& block);
+
+// Memory (memory.cpp, compute_at.cpp, pack.cpp)
+
+// Computes, in each turn of `loop`, just the tile of `block` that the turn reads. Its buffers shrink to the tile
+// and become registers. If there are readers elsewhere, this moves a copy. Returns the block that moved.
+Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop);
+void inline_block(ir::Kernel& kernel, const Name& block);
+// Has `readers` read a copy of `buffer`. The copy's block and buffer have the returned name.
+Name cache_read(ir::Kernel& kernel, const Name& buffer, const Names& readers);
+// Has `block` write new buffers, which the returned block copies to the old ones.
+Name cache_write(ir::Kernel& kernel, const Name& block);
+void set_scope(ir::Kernel& kernel, const Name& buffer, ir::Scope scope);
+void set_layout(ir::Kernel& kernel, const Name& buffer, ir::Layout layout);
+void prefetch(ir::Kernel& kernel, const Name& buffer, int64_t bytes);
+// Lays `buffer` out in the order in which `block` reads it, with neighbouring lanes `lane_bytes` apart.
+// Fields narrower than a byte are interleaved, so that one mask gives four neighbours for a dot instruction.
+void pack(ir::Kernel& kernel, const Name& buffer, const Name& block, int64_t lane_bytes);
+
+// Reductions (rfactor.cpp, factor.cpp, online.cpp, tensorize.cpp)
+
+// Each turn of the reduction loop gets a partial result of its own, so the loop becomes spatial.
+// Returns the block that combines them and its copy of the loop.
+Names rfactor(ir::Kernel& kernel, const Name& loop);
+// Rewrites a sum of scaled integer products as a sum, over groups of `group` terms, of scale times integer sum.
+// `block` then sums over groups. Returns the block of integer sums.
+Name factor(ir::Kernel& kernel, const Name& block, int64_t group);
+// The largest group for which factor() can lift every scale; 0 if there is none.
+int64_t factor_group(const ir::Block& block, const Name& reduction_loop);
+// `block` takes a maximum m of x, and the blocks after it sum exp(x - m) times anything. They become one pass in
+// steps of `tile`, which rescales the sums whenever m grows, and skips the steps that a mask on x rules out.
+// Returns the pass's loop and the block that computes a step's exponentials.
+Names online(ir::Kernel& kernel, const Name& block, int64_t tile);
+// Replaces an innermost reduction loop with one instruction from target/instructions.h.
+void tensorize(ir::Kernel& kernel, const Name& loop, const Name& instruction);
+
+}  // namespace treadle::schedule

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "schedule/site.h"
+#include "support/error.h"
+
+namespace treadle::schedule {
+
+using ir::Expr;
+using ir::Loop;
+
+Names rfactor(ir::Kernel& kernel, const Name& name) {
+  const Name owner = find_loop(kernel, name).loop().reduces;
+  if (owner.empty()) fail("rfactor: loop ", name, " does not reduce");
+  const Site inner = find_block(kernel, owner);
+  ir::Block& block = inner.block();
+  const auto top = std::ranges::find(inner.nest, owner, &Loop::reduces);
+  const Site site = find_loop(kernel, (*top)->name());
+
+  // The partial results have a dimension for each loop that still tells them apart. The factored one is last,
+  // so that vector lanes are neighbours.
+  std::vector<Loop> axes;
+  std::set<Name> others;
+  Loop* factored = nullptr;
+  for (Loop* loop : std::span(top, inner.nest.end())) {
+    if (loop->name() == name) {
+      factored = loop;
+    } else if (loop->reduces == owner) {
+      others.insert(loop->name());
+    } else {
+      axes.push_back({loop->variable, loop->extent, loop->kind, "", loop->thread_stride});
+    }
+  }
+  axes.push_back({factored->variable, factored->extent, factored->kind, "", factored->thread_stride});
+  for (const Loop& axis : axes) {
+    if (uses_any(axis.extent, others) || uses(axis.extent, name)) {
+      fail("rfactor: the extent of loop ", axis.name(), " depends on a reduction loop");
+    }
+  }
+
+  FreshNames fresh(kernel);
+  ir::Block sum{.name = fresh(owner + ".combine")};
+  ir::Bindings bindings;
+  std::vector<Loop> loops = copy_loops(axes, sum.name, fresh, bindings);
+  for (size_t i = 0; i < loops.size(); ++i) {
+    // The combining block keeps each element with the thread that holds its partial results.
+    const bool stays = axes[i].kind != ir::LoopKind::kVector || i + 1 == loops.size();
+    loops[i].kind = stays ? axes[i].kind : ir::LoopKind::kUnrolled;
+    loops[i].thread_stride = axes[i].thread_stride;
+  }
+  loops.back().reduces = sum.name;
+  for (const Expr& conjunct : conjuncts_of(block.guard)) {
+    if (!uses_any(conjunct, others)) sum.guard = sum.guard & substitute(conjunct, bindings);
+  }
+  for (ir::Assignment& assignment : block.assignments) {
+    const Name partial = fresh(assignment.buffer + ".part");
+    const ir::Type type = assignment.value->type;
+    site.declare(kernel, {partial, type, shape_of(axes)});
+    sum.assignments.push_back({assignment.buffer,
+                               {},
+                               load(partial, type, variables_of(loops)),
+                               assignment.reducer,
+                               assignment.initial ? substitute(assignment.initial, bindings) : Expr()});
+    for (const Expr& index : assignment.indices) sum.assignments.back().indices.push_back(substitute(index, bindings));
+    assignment = {partial, variables_of(axes), assignment.value, assignment.reducer,
+                  identity_of(assignment.reducer, type)};
+  }
+  factored->reduces.clear();
+  Names names = {sum.name, loops.back().name()};
+  site.insert_after(nest_in(std::move(loops), {std::move(sum)}));
+  return names;
+}
+
+}  // namespace treadle::schedule

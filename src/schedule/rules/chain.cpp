@@ -1,0 +1,201 @@
+// scores = first contraction; peak = their maximum along one axis; sums of exp(score - peak), alone and times a
+// second operand; an output that combines the sums.
+//
+// A group takes a few rows, preferring those that read the same operands, and makes one running pass.
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/rules/rules.h"
+#include "support/arithmetic.h"
+
+namespace treadle::schedule {
+namespace {
+
+struct Chain {
+  Name scores;
+  Name peak;
+  Name total;
+  Name mixed;
+  Name output;
+};
+
+std::optional<Chain> match_chain(const Scheduler& s) {
+  const Names blocks = s.root_blocks();
+  if (blocks.size() != 5) return {};
+  Chain chain{blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]};
+  if (!s.definition(chain.mixed).is_contraction()) std::swap(chain.total, chain.mixed);
+  const bool fits = s.definition(chain.scores).is_contraction() && s.definition(chain.mixed).is_contraction() &&
+                    s.block(chain.peak).assignments[0].reducer == ir::Reducer::kMax &&
+                    s.readers(chain.scores).size() == 3 && s.axes(chain.output).reduction.empty() &&
+                    same_extents(s.definition(chain.output).spatial, s.definition(chain.mixed).spatial);
+  return fits ? std::optional(chain) : std::nullopt;
+}
+
+// How many turns of each row axis a group takes: only of those axes along which the second operand stays the same.
+std::vector<int64_t> row_tile(const Scheduler& s, const Chain& chain, int64_t budget) {
+  const ir::Definition mixed = s.definition(chain.mixed);
+  const std::set<Name> scores = s.writes(chain.scores);
+  std::vector<int64_t> tile(mixed.spatial.size() - 1, 1);
+  for (size_t i = tile.size(); i-- > 0;) {
+    const ir::Loop& axis = mixed.spatial[i];
+    const bool shared = std::ranges::none_of(factors_of(mixed.block.assignments[0].value), [&](const ir::Expr& factor) {
+      return factor->op != ir::Op::kExp && uses(factor, axis.name());
+    });
+    if (!shared || uses(mixed.reduction[0].extent, axis.name())) continue;
+    tile[i] = as_integer(axis.extent) ? divisor_up_to(axis.extent->integer, budget)
+                                      : std::min(budget, axis.extent->bounds.high);
+    budget /= tile[i];
+  }
+  return tile;
+}
+
+Names rows_of(const Axes& axes, size_t count) {
+  return {axes.spatial.begin(), axes.spatial.begin() + static_cast<ptrdiff_t>(count)};
+}
+
+class ChainRule {
+ public:
+  ChainRule(Scheduler& s, Chain chain) : s_(s), chain_(std::move(chain)), gpu_(s.target.is_gpu()) {
+    const Axes output = s.axes(chain_.output);
+    width_ = s.extent(output.spatial.back());
+    depth_ = s.extent(s.axes(chain_.scores).reduction);
+    rank_ = output.spatial.size() - 1;
+    if (gpu_) {
+      threads_ = std::min<int64_t>(s.target.max_threads, s->choose("chain.threads", {64, 128, 256, 512}, 256));
+      tile_ = s->choose("chain.tile", {32, 64, 128, 256}, threads_ / 2);
+      run_ = std::gcd<int64_t>(width_, 8);
+      column_lanes_ = std::min(threads_, power_of_two_above(width_ / run_));
+      position_lanes_ = std::min({threads_ / column_lanes_, s.lanes(), tile_});
+    } else {
+      tile_ = s->choose("chain.tile", {32, 64, 128}, 64);
+      column_lanes_ = std::min(s.lanes(), power_of_two_above(width_));
+    }
+  }
+
+  void apply() {
+    const int64_t budget = s_->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? 8 : s_.target.vector_registers * 3 / 8);
+    const std::vector<int64_t> tile = row_tile(s_, chain_, budget);
+    const Axes output = s_.axes(chain_.output);
+    Names outer;
+    Names inner;
+    for (size_t i = 0; i < rank_; ++i) {
+      const Names parts = s_->split(output.spatial[i], {tile[i]});
+      // The first axis varies fastest, so that neighbouring groups read the same operands.
+      outer.insert(outer.begin(), parts[0]);
+      inner.push_back(parts[1]);
+    }
+    s_->reorder(outer + inner);
+    const Name group = s_->fuse(outer);
+    s_->parallel(group);
+    for (const Name& block : {chain_.mixed, chain_.total, chain_.peak}) s_->compute_at(block, group);
+    const Names pass = s_->online(chain_.peak, tile_);
+    s_->compute_at(chain_.scores, pass[0]);
+
+    for (const Name& block : s_.blocks_in(group)) {
+      const Axes axes = block == chain_.output ? Axes{inner + Names{output.spatial.back()}} : s_.axes(block);
+      if (block == chain_.scores) {
+        gpu_ ? scores_on_gpu(axes) : scores_on_cpu(axes);
+      } else if (block == pass[1]) {
+        weights(block, axes);
+      } else if (axes.spatial.size() > rank_) {
+        columns(block, axes);
+      } else {
+        row_state(axes);
+      }
+    }
+  }
+
+ private:
+  // Every thread keeps every row's state.
+  void row_state(const Axes& axes) {
+    s_->unroll(axes.spatial);
+    if (axes.reduction.empty()) return;
+    const Names parts = s_->split(axes.reduction, {std::min(s_.lanes(), tile_)});
+    s_->unroll({parts[0]});
+    s_.reduce_across_lanes(parts[1]);
+  }
+
+  void weights(const Name& block, const Axes& axes) {
+    s_->set_scope(block, ir::Scope::kShared);
+    s_->unroll(rows_of(axes, rank_));
+    const Names parts = s_->split(axes.spatial.back(), {std::min(gpu_ ? threads_ : s_.lanes(), tile_)});
+    s_->unroll({parts[0]});
+    s_.to_lanes(parts[1]);
+  }
+
+  // Blocks of the output's shape all give the same columns to the same lanes.
+  void columns(const Name& block, const Axes& axes) {
+    const Names rows = rows_of(axes, rank_);
+    const Names d =
+        gpu_ ? s_->split(axes.spatial.back(), {column_lanes_, run_})
+             : s_->split(axes.spatial.back(), {std::min<int64_t>(2, ceil_div(width_, column_lanes_)), column_lanes_});
+    const Name& lane = d[gpu_ ? 1 : 2];
+    const Name& few = d[gpu_ ? 2 : 1];
+    if (block == chain_.mixed && gpu_) {
+      const Names j = s_->split(axes.reduction, {position_lanes_});
+      s_->reorder(Names{d[0], lane, j[0], j[1]} + rows + Names{few});
+      s_->unroll(rows + Names{d[0], few});
+      s_.unroll_if_short(j[0], 16);
+      s_->pad(block);
+      s_.reduce_across_lanes(j[1]);
+    } else {
+      if (block == chain_.mixed) s_->reorder(Names{d[0], axes.reduction} + rows + Names{few, lane});
+      s_->unroll(rows + Names{d[0], few});
+    }
+    s_.to_lanes(lane, position_lanes_);
+  }
+
+  void scores_on_cpu(const Axes& axes) {
+    s_->set_scope(chain_.scores, ir::Scope::kShared);
+    const Name store = s_->cache_write(chain_.scores);
+    const Axes out = s_.axes(store);
+    const Names j = s_->split(out.spatial.back(), {2, s_.lanes()});
+    s_->reorder(Names{j[0]} + rows_of(out, rank_));
+    s_->unroll(rows_of(out, rank_) + Names{j[1]});
+    s_.to_lanes(j[2]);
+    s_->compute_at(chain_.scores, j[0]);
+    const Names k = s_->split(axes.spatial.back(), {s_.lanes()});
+    s_->reorder(Names{axes.reduction} + rows_of(axes, rank_) + k);
+    s_->unroll(rows_of(axes, rank_) + Names{k[0]});
+    s_.to_lanes(k[1]);
+    s_.pack_operands(chain_.scores, [](const ir::Buffer& buffer) { return bits_of(buffer.type) / 8; });
+  }
+
+  void scores_on_gpu(const Axes& axes) {
+    s_->set_scope(chain_.scores, ir::Scope::kShared);
+    const int64_t run = std::gcd<int64_t>(depth_, 8);
+    const int64_t lanes =
+        std::min({s_.lanes(), power_of_two_above(depth_ / run), s_->choose("chain.depth_lanes", {1, 2, 4, 8, 16}, 4)});
+    const Names rows = rows_of(axes, rank_);
+    const Names j = s_->split(axes.spatial.back(), {std::min(threads_ / lanes, tile_)});
+    const Names d = s_->split(axes.reduction, {lanes, run});
+    s_->reorder(Names{j[1], d[0], d[1], j[0]} + rows + Names{d[2]});
+    s_->unroll(rows + Names{j[0], d[2]});
+    s_.unroll_if_short(d[0], 4);
+    s_.to_lanes(j[1], lanes);
+    s_->pad(chain_.scores);
+    s_.reduce_across_lanes(d[1]);
+  }
+
+  Scheduler& s_;
+  Chain chain_;
+  bool gpu_;
+  int64_t width_ = 0;  // of the output
+  int64_t depth_ = 0;  // of the first contraction
+  size_t rank_ = 0;    // axes that name a row
+  int64_t tile_ = 0;
+  int64_t threads_ = 1;
+  int64_t run_ = 1;
+  int64_t column_lanes_ = 1;
+  int64_t position_lanes_ = 1;
+};
+
+}  // namespace
+
+bool schedule_chain(Scheduler& s) {
+  auto chain = match_chain(s);
+  if (chain) ChainRule(s, std::move(*chain)).apply();
+  return chain.has_value();
+}
+
+}  // namespace treadle::schedule

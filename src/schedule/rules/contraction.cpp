@@ -1,0 +1,259 @@
+// out[..., token, row] = epilogue(sum over k of x[..., token, k] * weight[..., row, k])
+//
+// On a CPU, vector lanes hold rows, and x is broadcast. On a GPU, the lanes of a subgroup share the k axis of a few
+// rows, so that each reads 16 bytes at a time. A sum of scaled integers is factored into dot instructions.
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/rules/rules.h"
+#include "support/arithmetic.h"
+#include "target/instructions.h"
+
+namespace treadle::schedule {
+namespace {
+
+struct Product {
+  Name sum;
+  Name dots;  // empty unless factored
+  Name output;
+};
+
+// A block's loops by their part in the product.
+struct Roles {
+  Names batch;
+  Name token;  // empty if there is none
+  Name row;
+  Name depth;
+  Name group;  // of the dots block
+
+  Names tokens() const { return token.empty() ? Names() : Names{token}; }
+};
+
+Roles roles_of(const Scheduler& s, const Name& block, bool grouped = false) {
+  Axes axes = s.axes(block);
+  const auto take = [&] {
+    if (axes.spatial.empty()) return Name();
+    Name last = axes.spatial.back();
+    axes.spatial.pop_back();
+    return last;
+  };
+  Roles roles{.depth = axes.reduction};
+  if (grouped) roles.group = take();
+  roles.row = take();
+  roles.token = take();
+  roles.batch = axes.spatial;
+  return roles;
+}
+
+// The elementwise block that alone reads `sum`, in place. A copy is made if there is none.
+Name output_of(Scheduler& s, const Name& sum) {
+  const Names readers = s.readers(sum);
+  if (readers.size() == 1 && !s.writes_argument(sum)) {
+    const ir::Definition reader = s.definition(readers[0]);
+    const std::set<Name> results = s.writes(sum);
+    const auto in_place = [&](const ir::Expr& load) {
+      return !results.contains(load->name) || reader.reads_in_place(load);
+    };
+    const auto other_sum = [&](const Name& block) {
+      return block != sum && s.definition(block).is_contraction() &&
+             std::ranges::count(s.readers(block), readers[0]) != 0;
+    };
+    if (reader.reduction.empty() && same_extents(reader.spatial, s.definition(sum).spatial) &&
+        std::ranges::all_of(reader.loads(), in_place) && std::ranges::none_of(s.root_blocks(), other_sum)) {
+      return readers[0];
+    }
+  }
+  return s->cache_write(sum);
+}
+
+int64_t token_count(const Scheduler& s, const Product& product) {
+  const Name token = roles_of(s, product.sum).token;
+  return token.empty() ? 1 : s.extent(token);
+}
+
+int64_t sum_count(const Scheduler& s, const Product& product) { return std::ssize(s.block(product.sum).assignments); }
+
+int narrowest_operand_bits(const Scheduler& s, const Name& block) {
+  int bits = 32;
+  for (const Name& buffer : s.reads(block)) bits = std::min(bits, bits_of(s->kernel().buffer(buffer).type));
+  return bits;
+}
+
+// Splits the token loop, if there is one. Missing parts are empty lists.
+std::vector<Names> split_tokens(Scheduler& s, const Roles& roles, const std::vector<int64_t>& factors) {
+  std::vector<Names> parts(factors.size() + 1);
+  if (roles.token.empty()) return parts;
+  const Names loops = s->split(roles.token, factors);
+  for (size_t i = 0; i < loops.size(); ++i) parts[i] = {loops[i]};
+  return parts;
+}
+
+// Unrolls one group's integer sums into dot instructions, on `lanes` rows at a time.
+void schedule_dots(Scheduler& s, const Name& dots, int64_t lanes, int64_t lane_bytes) {
+  const target::DotInstruction& instruction = best_dot_instruction(s.target);
+  const Roles r = roles_of(s, dots, true);
+  const Names k = s->split(r.depth, {instruction.depth});
+  const Names rows = s->split(r.row, {lanes});
+  const Names outer = r.batch + Names{r.group};
+  const Names tile = r.tokens() + Names{rows[0]};
+  // A CPU goes round the tile for each word of weights, so that no sum waits for itself.
+  s->reorder(outer + (lanes > 1 ? Names{k[0]} + tile : tile + Names{k[0]}) + Names{rows[1], k[1]});
+  s->unroll(outer + tile + k);
+  s.to_lanes(rows[1]);
+  s.pack_operands(dots, [=](const ir::Buffer&) { return lane_bytes; });
+  s->tensorize(k[1], Name(instruction.name));
+}
+
+void schedule_on_cpu(Scheduler& s, const Product& product) {
+  const int64_t lanes = s.lanes();
+  const int64_t tokens = token_count(s, product);
+  const int64_t sums = sum_count(s, product);
+  const bool factored = !product.dots.empty();
+  const Roles out = roles_of(s, product.output);
+  const int64_t streams = factored ? 2 : s.target.vector_registers / 8;
+  const int64_t vectors =
+      std::min(ceil_div(s.extent(out.row), lanes), s->choose("cpu.vectors", {1, 2, 4}, ceil_div(streams, sums)));
+  // A factored product keeps an integer and a real sum for each point. A quarter of the registers hold operands.
+  const int64_t fit = std::max<int64_t>(s.target.vector_registers * 3 / 4 / (vectors * sums * (factored ? 2 : 1)), 1);
+  const int64_t tile = std::min(tokens, s->choose("cpu.tokens", {1, 2, 3, 4, 6, 8, 12}, fit));
+  // The tokens of one pass over the weights should stay in the second-level cache.
+  const int64_t token_bytes = s.extent(roles_of(s, product.sum).depth) * 4 / (factored ? 3 : 1);
+  const int64_t block_bytes = s->choose("cpu.block_kb", {128, 256, 512, 1024}, 256) * 1024;
+  const int64_t tiles = std::clamp<int64_t>(block_bytes / (token_bytes * tile),
+                                            std::min<int64_t>(4, ceil_div(tokens, tile)), ceil_div(tokens, tile));
+
+  const std::vector<Names> t = split_tokens(s, out, {tiles, tile});
+  const Names n = s->split(out.row, {1, vectors, lanes});
+  s->reorder(t[0] + Names{n[0]} + t[1] + Names{n[1]} + t[2] + Names{n[2], n[3]});
+  s->parallel(s->fuse(out.batch + t[0] + Names{n[0]}));
+  s->unroll(t[2] + Names{n[2]});
+  s.to_lanes(n[3]);
+
+  s->compute_at(product.sum, n[1]);
+  const Roles r = roles_of(s, product.sum);
+  const Names rows = s->split(r.row, {lanes});
+  s->reorder(Names{r.depth} + r.batch + r.tokens() + rows);
+  s->unroll(r.batch + r.tokens() + Names{rows[0]});
+  s.to_lanes(rows[1]);
+  const auto element_bytes = [](const ir::Buffer& buffer) { return bits_of(buffer.type) / 8; };
+  s.pack_operands(product.sum, element_bytes);
+
+  const Name streaming = factored ? product.dots : product.sum;
+  if (factored) {
+    s->compute_at(product.dots, r.depth);
+    schedule_dots(s, product.dots, lanes, 4);
+  }
+  const int64_t distance = s->choose("cpu.prefetch", {0, 512, 1024, 2048, 4096}, 2048);
+  for (const Name& buffer : s.reads(streaming)) {
+    if (s->kernel().buffer(buffer).packable) s->prefetch(buffer, distance);
+  }
+}
+
+// Returns the group loop.
+Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups) {
+  const int64_t tokens = token_count(s, product);
+  const bool factored = !product.dots.empty();
+  const Roles out = roles_of(s, product.output);
+  const int64_t run = factored ? 1 : 128 / narrowest_operand_bits(s, product.sum);
+  const int64_t lanes =
+      std::min(s.lanes(), power_of_two_above(ceil_div(s.extent(roles_of(s, product.sum).depth), run)));
+  const int64_t teams = threads / lanes;
+  const int64_t tile = std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, 8));
+  const int64_t together =
+      s->choose("gpu.rows", {1, 2, 4}, tile > 1 ? std::max<int64_t>(2 / sum_count(s, product), 1) : 1);
+  const int64_t turns = tokens > 1 ? 1 : ceil_div(s.extent(out.row), share_of_groups * teams * together);
+
+  const std::vector<Names> t = split_tokens(s, out, {tile});
+  const Names n = s->split(out.row, {turns, teams, together});
+  s->reorder(Names{n[0]} + t[0] + Names{n[1], n[2]} + t[1] + Names{n[3]});
+  Name group = s->fuse(out.batch + Names{n[0]} + t[0]);
+  s->parallel(group);
+  s->bind(n[2], lanes);
+  s->unroll(t[1] + Names{n[3]});
+
+  s->compute_at(product.sum, n[2]);
+  const Roles r = roles_of(s, product.sum);
+  const int64_t steps = ceil_div(s.extent(r.depth), lanes * run);
+  const int64_t most = s->choose("gpu.unroll", {1, 2, 4, 8, 16}, tile > 1 ? 1 : 16);
+  const Names k = s->split(r.depth, {divisor_up_to(steps, most), lanes, run});
+  const Names points = r.batch + r.tokens() + Names{r.row};
+  s->reorder(Names{k[0], k[1], k[2]} + points + Names{k[3]});
+  s->unroll(Names{k[1], k[3]} + points);
+  s->pad(product.sum);
+  s.reduce_across_lanes(k[2]);
+  const auto wide = [](const ir::Buffer&) { return 16; };
+  s.pack_operands(product.sum, wide);
+  if (factored) {
+    s->compute_at(product.dots, k[2]);
+    schedule_dots(s, product.dots, 1, 16);
+  }
+  return group;
+}
+
+int64_t bytes_of(const Scheduler& s, const Names& blocks) {
+  int64_t bytes = 0;
+  for (const Name& block : blocks) {
+    for (const Name& buffer : s.writes(block)) bytes += s->kernel().buffer(buffer).bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+bool schedule_contractions(Scheduler& s) {
+  std::vector<Product> products;
+  for (const Name& block : s.root_blocks()) {
+    const ir::Definition definition = s.definition(block);
+    if (definition.is_contraction() && definition.reduction.size() == 1 && as_integer(definition.reduction[0].extent)) {
+      products.push_back({block});
+    }
+  }
+  if (products.empty()) return false;
+  for (Product& product : products) product.output = output_of(s, product.sum);
+
+  Names own;
+  int64_t rows = 0;
+  for (Product& product : products) {
+    const int64_t group = factor_group(s.block(product.sum), s.axes(product.sum).reduction);
+    if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
+    own = own + Names{product.sum, product.dots, product.output};
+    rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product);
+  }
+  Names before;
+  Names after;
+  bool started = false;
+  for (const Name& block : s.root_blocks()) {
+    const bool mine = std::ranges::count(own, block) != 0;
+    started |= mine;
+    if (!mine) (started ? after : before).push_back(block);
+  }
+
+  // For one token, repeating the prologue in every group costs less than a launch of its own.
+  const bool one_token = token_count(s, products[0]) == 1;
+  const bool can_stage = s.target.is_gpu() && one_token && after.empty() &&
+                         bytes_of(s, before) + 4096 <= s.target.max_shared_bytes &&
+                         std::ranges::none_of(before, [&](const Name& block) { return s.writes_argument(block); });
+  const bool staged = can_stage && s->choose("gpu.stage_prologue", {0, 1}, 1) == 1;
+  if (!staged) schedule_rows(s, before);
+  const int64_t threads = std::min<int64_t>(
+      s.target.max_threads, s->choose("gpu.threads", {64, 128, 256, 512, 1024}, staged && !before.empty() ? 512 : 128));
+  const int64_t groups = s.target.compute_units * s->choose("gpu.groups_per_unit", {1, 2, 3, 4, 8, 16, 1024},
+                                                            staged && !before.empty() ? 2 : 1024);
+  std::vector<Name> group_loops;
+  for (const Product& product : products) {
+    if (!s.target.is_gpu()) {
+      schedule_on_cpu(s, product);
+      continue;
+    }
+    const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
+    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
+  }
+  for (const Name& loop : staged ? group_loops : Names()) {
+    Names remaining = s.root_blocks();
+    s.stage_in_group(remaining, loop, threads);
+  }
+  for (const Name& block : after) schedule_rows(s, {block});
+  return true;
+}
+
+}  // namespace treadle::schedule

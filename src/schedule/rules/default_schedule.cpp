@@ -1,0 +1,13 @@
+#include "schedule/rules/default_schedule.h"
+
+#include "schedule/rules/rules.h"
+
+namespace treadle::schedule {
+
+void apply_default_schedule(Schedule& schedule, const target::Target& target) {
+  Scheduler scheduler(schedule, target);
+  if (!schedule_chain(scheduler) && !schedule_contractions(scheduler))
+    schedule_rows(scheduler, scheduler.root_blocks());
+}
+
+}  // namespace treadle::schedule

@@ -1,0 +1,15 @@
+// The default rules. The first two return false, and change nothing, if the kernel lacks their structure.
+#pragma once
+
+#include "schedule/rules/scheduler.h"
+
+namespace treadle::schedule {
+
+// A contraction, a softmax along one of its axes, and a contraction over that axis.
+bool schedule_chain(Scheduler& s);
+// Contractions, with their prologues and epilogues.
+bool schedule_contractions(Scheduler& s);
+// Row reductions, or else elementwise work: `blocks` are at the root, and no contraction is among them.
+void schedule_rows(Scheduler& s, const Names& blocks);
+
+}  // namespace treadle::schedule

@@ -1,0 +1,114 @@
+#include "schedule/schedule.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace treadle::schedule {
+namespace {
+
+using ir::Kernel;
+using ir::LoopKind;
+
+// The least that a step must hold, and what it does.
+struct Primitive {
+  size_t names;
+  size_t numbers;
+  Names (*run)(Kernel& kernel, const Step& step);
+};
+
+ir::Layout layout_from(std::span<const int64_t> numbers) {
+  ir::Layout layout{.swizzled = static_cast<int>(numbers[0]), .swizzle_by = static_cast<int>(numbers[1])};
+  for (size_t i = 2; i + 4 <= numbers.size(); i += 4) {
+    layout.digits.push_back({static_cast<int>(numbers[i]), numbers[i + 1], numbers[i + 2], numbers[i + 3]});
+  }
+  return layout;
+}
+
+Names bind_all(Kernel& kernel, const Step& step, LoopKind kind) {
+  for (const Name& loop : step.names) bind(kernel, loop, kind, step.numbers.empty() ? 0 : step.numbers[0]);
+  return {};
+}
+
+const std::map<std::string_view, Primitive>& primitives() {
+  using K = Kernel&;
+  using S = const Step&;
+  static const std::map<std::string_view, Primitive> kTable = {
+      {"choose", {1, 1, [](K, S) { return Names(); }}},
+      {"split", {1, 1, [](K k, S s) { return split(k, s.names[0], s.numbers); }}},
+      {"fuse", {1, 0, [](K k, S s) { return Names{fuse(k, s.names)}; }}},
+      {"reorder", {0, 0, [](K k, S s) { return reorder(k, s.names), Names(); }}},
+      {"merge", {2, 0, [](K k, S s) { return Names{merge(k, s.names[0], s.names[1])}; }}},
+      {"pad", {1, 0, [](K k, S s) { return pad(k, s.names[0]), Names(); }}},
+      {"parallel", {1, 0, [](K k, S s) { return bind_all(k, s, LoopKind::kGroup); }}},
+      {"bind", {1, 1, [](K k, S s) { return bind_all(k, s, LoopKind::kThread); }}},
+      {"vectorize", {1, 0, [](K k, S s) { return bind_all(k, s, LoopKind::kVector); }}},
+      {"unroll", {0, 0, [](K k, S s) { return bind_all(k, s, LoopKind::kUnrolled); }}},
+      {"compute_at", {2, 0, [](K k, S s) { return Names{compute_at(k, s.names[0], s.names[1])}; }}},
+      {"inline", {1, 0, [](K k, S s) { return inline_block(k, s.names[0]), Names(); }}},
+      {"cache_read",
+       {2, 0, [](K k, S s) { return Names{cache_read(k, s.names[0], {s.names.begin() + 1, s.names.end()})}; }}},
+      {"cache_write", {1, 0, [](K k, S s) { return Names{cache_write(k, s.names[0])}; }}},
+      {"set_scope",
+       {1, 1, [](K k, S s) { return set_scope(k, s.names[0], static_cast<ir::Scope>(s.numbers[0])), Names(); }}},
+      {"set_layout", {1, 2, [](K k, S s) { return set_layout(k, s.names[0], layout_from(s.numbers)), Names(); }}},
+      {"prefetch", {1, 1, [](K k, S s) { return prefetch(k, s.names[0], s.numbers[0]), Names(); }}},
+      {"pack", {2, 1, [](K k, S s) { return pack(k, s.names[0], s.names[1], s.numbers[0]), Names(); }}},
+      {"rfactor", {1, 0, [](K k, S s) { return rfactor(k, s.names[0]); }}},
+      {"factor", {1, 1, [](K k, S s) { return Names{factor(k, s.names[0], s.numbers[0])}; }}},
+      {"online", {1, 1, [](K k, S s) { return online(k, s.names[0], s.numbers[0]); }}},
+      {"tensorize", {2, 0, [](K k, S s) { return tensorize(k, s.names[0], s.names[1]), Names(); }}},
+  };
+  return kTable;
+}
+
+}  // namespace
+
+Schedule::Schedule(Kernel kernel, Decisions decisions) : kernel_(std::move(kernel)), decisions_(std::move(decisions)) {
+  kernel_.stage = ir::Stage::kScheduled;
+}
+
+Names Schedule::apply(const Step& step) {
+  const auto found = primitives().find(step.primitive);
+  if (found == primitives().end()) fail("there is no schedule primitive '", step.primitive, "'");
+  const Primitive& primitive = found->second;
+  if (step.names.size() < primitive.names || step.numbers.size() < primitive.numbers) {
+    fail(step.primitive, " needs ", primitive.names, " names and ", primitive.numbers, " numbers");
+  }
+  Kernel changed = kernel_;
+  Names result = primitive.run(changed, step);
+  kernel_ = std::move(changed);
+  trace_.push_back(step);
+  return result;
+}
+
+void Schedule::replay(const Trace& trace) {
+  for (const Step& step : trace) apply(step);
+}
+
+int64_t Schedule::choose(const std::string& decision, const std::vector<int64_t>& candidates, int64_t fallback) {
+  auto found = decisions_.find(cat(kernel_.name, '/', decision));
+  if (found == decisions_.end()) found = decisions_.find(decision);
+  if (found != decisions_.end() && std::ranges::count(candidates, found->second) == 0) {
+    fail("decision ", decision, " of kernel ", kernel_.name, " is ", found->second, ", but must be one of ",
+         join(candidates));
+  }
+  const int64_t value = found == decisions_.end() ? fallback : found->second;
+  trace_.push_back({"choose", {decision}, {value}});
+  return value;
+}
+
+Name Schedule::cache_read(const Name& buffer, Names readers) {
+  readers.insert(readers.begin(), buffer);
+  return apply({"cache_read", std::move(readers)})[0];
+}
+
+void Schedule::set_layout(const Name& buffer, const ir::Layout& layout) {
+  Step step{"set_layout", {buffer}, {layout.swizzled, layout.swizzle_by}};
+  for (const ir::Digit& digit : layout.digits) {
+    step.numbers.insert(step.numbers.end(), {digit.dimension, digit.stride, digit.extent, digit.thread_stride});
+  }
+  apply(step);
+}
+
+}  // namespace treadle::schedule
