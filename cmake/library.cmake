@@ -1,9 +1,3 @@
-function(treadle_folder path)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${path}/CMakeLists.txt)
-    add_subdirectory(${path})
-  endif()
-endfunction()
-
 # A static library of the sources in this folder and in FOLDERS below it.
 function(treadle_library name)
   cmake_parse_arguments(arg "" "" "FOLDERS;USES" ${ARGN})

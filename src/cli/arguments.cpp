@@ -1,0 +1,248 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/parse.h"
+#include "compiler/compiler.h"
+
+namespace treadle::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxCount = 1 << 24;  // of tokens or runs; a sum of a few still fits an int
+
+using Reader = std::function<void(const std::string&)>;
+
+// `read` gets each occurrence as it was typed. Left to itself, CLI11 takes "[a,b]" for a list and "010" for octal.
+CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& placeholder,
+                       const std::string& help, const Reader& read) {
+  const CLI::callback_t callback = [flag, read](const CLI::results_t& texts) {
+    try {
+      read(texts.back());
+    } catch (const Error& error) {
+      throw UsageError(cat(flag.substr(flag.find("--")), " '", texts.back(), "': ", error.what()));
+    }
+    return true;
+  };
+  return command.add_option(flag, callback, help)->type_name(placeholder)->trigger_on_parse();
+}
+
+const std::string& not_empty(const std::string& text) {
+  if (text.empty()) fail("the value is empty");
+  return text;
+}
+
+CLI::Option* add_path(CLI::App& command, const std::string& flag, const std::string& placeholder,
+                      const std::string& help, std::string& into) {
+  return add_value(command, flag, placeholder, help, [&into](const std::string& text) { into = not_empty(text); });
+}
+
+void add_count(CLI::App& command, const std::string& flag, const std::string& help, int& into, int least,
+               int most = kMaxCount) {
+  add_value(command, flag, "N", into > 0 ? cat(help, " (default: ", into, ')') : help,
+            [&into, least, most](const std::string& text) { into = parse_integer(text, least, most); });
+}
+
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, const std::string& help, std::string& into,
+                        const std::vector<std::string>& names) {
+  return add_value(command, flag, "NAME", cat(help, ": ", join(names)), [&into, names](const std::string& text) {
+    into = lowercase(text);
+    if (std::ranges::find(names, into) == names.end()) fail("expected one of ", join(names));
+  });
+}
+
+std::string device_name(const std::string& text) {
+  std::string name = lowercase(text);
+  if (name == "auto" || name == "cpu") return name;
+  const size_t colon = name.find(':');
+  const std::string driver = name.substr(0, colon);
+  int index = 0;
+  if ((driver != "vulkan" && driver != "rocm" && driver != "cuda") ||
+      (colon != std::string::npos && (!read_number(name.substr(colon + 1), index) || index < 0))) {
+    fail("expected auto, cpu or vulkan[:N]. `treadle devices` lists this machine's.");
+  }
+  return name;
+}
+
+void add_model(CLI::App& command, ModelFlags& model) {
+  command.add_option("MODEL", model.name, "A Hugging Face folder, a hub id (owner/name[:Q4_0]), a .gguf or a package")
+      ->type_name("")
+      ->required();
+}
+
+void add_compile_flags(CLI::App& command, ModelFlags& model) {
+  add_model(command, model);
+  add_value(command, "--device", "NAME", "auto (default), cpu or vulkan[:N]",
+            [&model](const std::string& text) { model.device = device_name(text); });
+  add_choice(command, "--quantization", "The weights' format (default: as stored)", model.quantization,
+             compiler::quantization_names());
+  add_choice(command, "--kv-cache", "The type of cached keys and values", model.kv_cache, compiler::kv_cache_names());
+  command.add_flag("--random-weights", model.random_weights, "Make up the weights, so that config.json is enough");
+}
+
+void add_run_flags(CLI::App& command, ModelFlags& model,
+                   const std::string& context_help = "Most tokens in a sequence (default: fits the model and memory)") {
+  add_compile_flags(command, model);
+  add_count(command, "--context", context_help, model.context, 2, INT_MAX);
+  add_count(command, "--threads", "CPU threads (default: fits the machine)", model.threads, 1, kMaxThreads);
+}
+
+void add_generation_flags(CLI::App& command, GenerationFlags& flags) {
+  const std::string group = "SAMPLING";
+  for (const Setting& setting : settings()) {
+    std::string flag = cat("--", setting.name);
+    std::ranges::replace(flag, '_', '-');
+    add_value(command, flag, "N", std::string(setting.help), [&flags, &setting](const std::string& text) {
+      runtime::GenerateOptions trial;
+      setting.apply(trial, text);
+      flags.values.emplace_back(&setting, text);
+    })->group(group);
+  }
+  add_value(command, "--stop", "TEXT", "End before this text; may be repeated", [&flags](const std::string& text) {
+    flags.stop.push_back(not_empty(text));
+  })->group(group);
+  command.add_flag("--ignore-eos", flags.ignore_eos, "Go on past the model's end token")->group(group);
+}
+
+CLI::Option* add_target(CLI::App& command, const std::string& help, std::vector<std::string>& targets) {
+  return add_value(command, "--target", "NAME", help, [&targets](const std::string& text) {
+    const std::string name = lowercase(text);
+    compiler::check_target_name(name);
+    if (std::ranges::find(targets, name) == targets.end()) targets.push_back(name);
+  });
+}
+
+void require_one_of(CLI::App& command, const std::vector<std::string>& flags) {
+  command.final_callback([&command, flags] {
+    if (std::ranges::count_if(flags, [&command](const std::string& flag) { return command.count(flag) > 0; }) != 1) {
+      throw UsageError(cat(command.get_name(), " needs exactly one of ", join(flags)));
+    }
+  });
+}
+
+void add_chat(CLI::App& command, Arguments& arguments) {
+  add_run_flags(command, arguments.model);
+  add_value(command, "--system", "TEXT", "The system message",
+            [&arguments](const std::string& text) { arguments.chat.system = text; });
+  add_generation_flags(command, arguments.generation);
+}
+
+void add_generate(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.generate;
+  add_value(command, "--prompt", "TEXT", "The text to continue, after the tokenizer's start token",
+            [&flags](const std::string& text) { flags.prompt = text; });
+  add_value(command, "--prompt-ids", "1,2,3", "The tokens to continue", [&flags](const std::string& text) {
+    flags.prompt_ids.clear();
+    for (const std::string_view id : split(text, ',')) flags.prompt_ids.push_back(parse_integer(id, 0));
+    if (flags.prompt_ids.empty()) fail("expected token ids such as 1,2,3");
+  });
+  require_one_of(command, {"--prompt", "--prompt-ids"});
+  add_run_flags(command, arguments.model);
+  add_path(command, "--logits", "FILE.npy", "Write the logits that each token was drawn from", flags.logits_file);
+  add_generation_flags(command, arguments.generation);
+}
+
+void add_compile(CLI::App& command, Arguments& arguments) {
+  add_path(command, "-o,--output", "DIR", "The package's folder", arguments.compile.output)->required();
+  add_target(command, "cpu, cpu:x86-64-v3, vulkan, ...; may be repeated (default: the kind of --device)",
+             arguments.targets);
+  add_compile_flags(command, arguments.model);
+}
+
+void add_bench(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.bench;
+  add_count(command, "--prefill", "Tokens in the prompt; 0 skips it", flags.prefill, 0);
+  add_count(command, "--decode", "Tokens to decode; 0 skips it", flags.decode, 0);
+  add_count(command, "--depth", "Tokens already in the cache", flags.depth, 0);
+  add_count(command, "--batch", "Sequences at once", flags.batch, 1);
+  add_count(command, "--repeat", "Timed runs", flags.repeat, 1);
+  command.add_flag("--profile", flags.profile, "Also time each kernel of one prefill and one decode step");
+  add_run_flags(command, arguments.model);
+}
+
+void add_eval(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.eval;
+  add_path(command, "--text", "FILE", "The text to score", flags.text_file)->required();
+  add_path(command, "--against", "MODEL", "Compare with this model, as it is stored", flags.against);
+  add_count(command, "--max-tokens", "Use only this many tokens of the text", flags.max_tokens, 2, INT_MAX);
+  add_run_flags(command, arguments.model, "Tokens in a window (default: 512)");
+}
+
+void add_tokenize(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.tokenize;
+  add_model(command, arguments.model);
+  add_value(command, "--text", "TEXT", "This text, with no special token added",
+            [&flags](const std::string& text) { flags.text = text; });
+  add_path(command, "--file", "FILE", "This file's text, likewise", flags.text_file);
+  add_path(command, "--chat", "REQUEST.json", "These messages, through the chat template", flags.chat_file);
+  require_one_of(command, {"--text", "--file", "--chat"});
+}
+
+void add_inspect(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.inspect;
+  CLI::Option* extract = add_path(command, "--extract", "DIR", "Write the compiled modules here", flags.extract_folder);
+  CLI::Option* ir = add_choice(command, "--ir", "Print the kernels at", flags.ir_stage, compiler::ir_stage_names());
+  ir->excludes(extract);
+  add_target(command, "The target of --ir (default: the kind of --device)", arguments.targets)->needs(ir);
+  add_compile_flags(command, arguments.model);
+}
+
+struct Command {
+  const char* name;
+  const char* help;
+  void (*add_flags)(CLI::App&, Arguments&);
+  void (*run)(const Arguments&);
+};
+
+constexpr std::array<Command, 8> kCommands = {{
+    {"chat", "Talk with a model", add_chat, run_chat},
+    {"generate", "Continue a text, with no chat template", add_generate, run_generate},
+    {"compile", "Write a package that needs nothing outside its folder", add_compile, run_compile},
+    {"bench", "Measure prefill and decode speed", add_bench, run_bench},
+    {"eval", "Measure perplexity, or the distance from another model", add_eval, run_eval},
+    {"tokenize", "Print the token ids of a text or a chat request", add_tokenize, run_tokenize},
+    {"inspect", "Describe a model or a package", add_inspect, run_inspect},
+    {"devices", "List the devices, and say why a driver is unusable", nullptr, run_devices},
+}};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app("Treadle compiles language models for your CPU or GPU, and runs them.", "treadle");
+  app.set_version_flag("--version", "treadle " TREADLE_VERSION);
+  app.require_subcommand(0, 1);
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    CLI::App& parser = *app.add_subcommand(command.name, command.help);
+    parser.preparse_callback([&arguments, &command](size_t) { arguments.command = command.run; });
+    if (command.add_flags != nullptr) command.add_flags(parser, arguments);
+    if (command.run != run_chat) parser.add_flag("--json", arguments.json, "Print one JSON value");
+    names.emplace_back(command.name);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return {};
+  } catch (const CLI::CallForVersion& version) {
+    print(cat(version.what(), '\n'));
+    return {};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    const std::string command = chosen.empty() ? "" : cat(chosen.front()->get_name(), ' ');
+    throw UsageError(cat(error.what(), ". See `treadle ", command, "--help`."));
+  }
+  if (arguments.command == nullptr) {
+    throw UsageError(cat("expected a command: ", join(names), ". See `treadle --help`."));
+  }
+  return arguments;
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,75 @@
+// The command line, parsed and checked.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/settings.h"
+#include "support/error.h"
+
+namespace treadle::cli {
+
+// Wrong flags: the program exits with 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Which model to run, and how. Names are in lower case.
+struct ModelFlags {
+  std::string name;
+  std::string device = "auto";
+  std::string quantization;
+  std::string kv_cache;
+  int context = 0;
+  int threads = 0;
+  bool random_weights = false;
+};
+
+struct Arguments {
+  void (*command)(const Arguments&) = nullptr;
+  ModelFlags model;
+  GenerationFlags generation;
+  std::vector<std::string> targets;
+  bool json = false;
+
+  struct Chat {
+    std::string system;
+  } chat;
+  struct Generate {
+    std::optional<std::string> prompt;
+    std::vector<runtime::Token> prompt_ids;
+    std::string logits_file;
+  } generate;
+  struct Compile {
+    std::string output;
+  } compile;
+  struct Bench {
+    int prefill = 512;
+    int decode = 128;
+    int depth = 0;
+    int batch = 1;
+    int repeat = 3;
+    bool profile = false;
+  } bench;
+  struct Eval {
+    std::string text_file;
+    std::string against;
+    int max_tokens = 0;  // 0: all
+  } eval;
+  struct Tokenize {
+    std::string text;
+    std::string text_file;
+    std::string chat_file;
+  } tokenize;
+  struct Inspect {
+    std::string extract_folder;
+    std::string ir_stage;
+  } inspect;
+};
+
+// Empty after printing the help or the version.
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace treadle::cli

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_source.h"
+#include "import/checkpoint.h"
+#include "runtime/executor.h"
+
+namespace treadle::cli {
+namespace {
+
+// The same facts in both forms.
+struct Description {
+  Json json = Json::object();
+  Table summary;
+  std::string details;
+
+  template <typename Value>
+  void add(const std::string& key, const Value& value) {
+    json[key] = value;
+    std::string label = key;
+    std::ranges::replace(label, '_', ' ');
+    summary.push_back({label, cat(value)});
+  }
+};
+
+struct FormatUse {
+  int tensors = 0;
+  uint64_t bytes = 0;
+
+  void add(uint64_t tensor_bytes) {
+    ++tensors;
+    bytes += tensor_bytes;
+  }
+};
+
+void describe_formats(const std::map<std::string, FormatUse>& formats, Description& description) {
+  for (const auto& [format, use] : formats) {
+    description.json["weights"][format] = {{"tensors", use.tensors}, {"bytes", use.bytes}};
+    description.summary.push_back(
+        {cat(format, " weights"), cat(format_bytes(use.bytes), " in ", use.tensors, " tensors")});
+  }
+}
+
+Description describe_checkpoint(const import::Checkpoint& checkpoint) {
+  int64_t parameters = 0;
+  std::map<std::string, FormatUse> formats;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    int64_t elements = 1;
+    for (const int64_t extent : tensor.shape) elements *= extent;
+    parameters += elements;
+    formats[tensor.format].add(tensor.bytes);
+  }
+
+  Description description;
+  description.add("kind", "checkpoint");
+  description.add("name", checkpoint.name);
+  description.add("architecture", checkpoint.architecture);
+  if (!checkpoint.tensors.empty()) description.add("parameters", parameters);
+  for (const char* key : {"num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads",
+                          "num_key_value_heads", "head_dim", "vocab_size", "max_position_embeddings"}) {
+    if (checkpoint.config.has(key)) description.add(key, checkpoint.config.size(key));
+  }
+  describe_formats(formats, description);
+  return description;
+}
+
+void describe_target(const runtime::Package& package, const runtime::Manifest::Target& target,
+                     Description& description) {
+  const runtime::Library library = runtime::read_library(package.folder / target.file);
+  uint64_t code_bytes = 0;
+  for (const std::string& module : library.modules) code_bytes += module.size();
+  const runtime::MemoryNeeds memory = runtime::memory_needs(library);
+  const uint64_t token_bytes = memory.page / package.manifest.model.page_tokens;
+
+  Json kernels = Json::array();
+  for (const runtime::LibraryKernel& kernel : library.kernels) kernels.push_back(kernel.info.entry);
+  Json functions = Json::array();
+  Table rows = {{"  function", "max count", "max length", "launches"}};
+  for (const runtime::Function& function : library.functions) {
+    const bool any_length = function.max_length == INT32_MAX;
+    functions.push_back({{"name", function.name},
+                         {"max_count", function.max_count},
+                         {"max_length", any_length ? Json() : Json(function.max_length)},
+                         {"launches", function.launches.size()}});
+    rows.push_back({cat("  ", function.name), cat(function.max_count), any_length ? "any" : cat(function.max_length),
+                    cat(function.launches.size())});
+  }
+
+  description.json["targets"].push_back({{"name", target.needs.name},
+                                         {"features", target.needs.features},
+                                         {"code_bytes", code_bytes},
+                                         {"weight_bytes", memory.weights},
+                                         {"working_bytes", memory.working},
+                                         {"cache_bytes_per_token", token_bytes},
+                                         {"kernels", kernels},
+                                         {"functions", functions}});
+  const std::string needs = target.needs.features.empty() ? "" : cat(", needs ", join(target.needs.features, " "));
+  description.details += cat("\ntarget ", target.needs.name, needs, "\n  ", library.kernels.size(), " kernels in ",
+                             format_bytes(code_bytes), " of code\n  memory: ", format_bytes(memory.weights),
+                             " of weights, ", format_bytes(memory.working), " to work in, ", format_bytes(token_bytes),
+                             " of cache a token\n", format_table(rows, "lrrr"));
+}
+
+Description describe_package(const runtime::Package& package) {
+  const runtime::Manifest& manifest = package.manifest;
+  Description description;
+  description.add("kind", "package");
+  description.add("name", manifest.name);
+  description.add("architecture", manifest.architecture);
+  description.add("parameters", manifest.parameters);
+  description.add("quantization", manifest.quantization.empty() ? "as stored" : manifest.quantization);
+  description.add("kv_cache", manifest.kv_cache);
+  description.add("vocabulary", manifest.model.vocabulary);
+  description.add("max_context", manifest.model.max_context);
+  description.add("compiler_version", manifest.compiler_version);
+  std::map<std::string, FormatUse> formats;
+  for (const runtime::StoredTensor& tensor : manifest.tensors) formats[tensor.format].add(tensor.bytes);
+  describe_formats(formats, description);
+  for (const auto& target : manifest.targets) describe_target(package, target, description);
+  return description;
+}
+
+// Its parts come from the package, which must not choose where a file goes.
+std::string module_file_name(const runtime::TargetNeeds& target, const runtime::Library& library, int module) {
+  std::vector<std::string> entries;
+  for (const runtime::LibraryKernel& kernel : library.kernels) {
+    if (kernel.module == module) entries.push_back(kernel.info.entry);
+  }
+  constexpr size_t kMaxStem = 200;
+  std::string stem = cat(target.name, '-', module, entries.size() == 1 ? cat('-', entries[0]) : "").substr(0, kMaxStem);
+  std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
+  return cat(stem, target.driver == "vulkan" ? ".spv" : ".so");
+}
+
+void extract_modules(const Arguments& arguments) {
+  std::optional<runtime::Package> package = local_package(arguments.model);
+  if (!package) package = prepare_model(arguments.model).package;
+  const Path folder = arguments.inspect.extract_folder;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(folder, ": cannot make this folder: ", error.message());
+
+  std::vector<std::string> files;
+  for (const auto& target : package->manifest.targets) {
+    const runtime::Library library = runtime::read_library(package->folder / target.file);
+    for (size_t i = 0; i < library.modules.size(); ++i) {
+      files.push_back(folder / module_file_name(target.needs, library, static_cast<int>(i)));
+      write_file(files.back(), library.modules[i]);
+    }
+  }
+  if (arguments.json) return print_json({{"files", files}});
+  print(cat(join(files, "\n"), '\n'));
+}
+
+void print_kernels(const Arguments& arguments) {
+  if (arguments.targets.size() > 1) throw UsageError("--ir prints one target's kernels. Give --target once.");
+  const std::string& stage = arguments.inspect.ir_stage;
+  const std::string target = arguments.targets.empty() ? default_target(arguments.model) : arguments.targets.front();
+  const std::string text =
+      compiler::print_ir(fetch_checkpoint(arguments.model), target, compiler_options(arguments.model), stage);
+  if (arguments.json) return print_json({{"target", target}, {"stage", stage}, {"ir", text}});
+  print(text);
+}
+
+}  // namespace
+
+void run_inspect(const Arguments& arguments) {
+  if (!arguments.inspect.ir_stage.empty()) return print_kernels(arguments);
+  if (!arguments.inspect.extract_folder.empty()) return extract_modules(arguments);
+
+  const ModelFlags& flags = arguments.model;
+  const auto package = local_package(flags);
+  const Description description =
+      package ? describe_package(*package)
+              : describe_checkpoint(import::open_checkpoint(fetch_checkpoint(flags), !flags.random_weights));
+  if (arguments.json) return print_json(description.json);
+  print(cat(format_table(description.summary, "ll"), description.details));
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,101 @@
+#include "cli/model_source.h"
+
+#include <chrono>
+
+#include "cli/console.h"
+#include "import/tokenizer_import.h"
+
+namespace treadle::cli {
+namespace {
+
+class DownloadMeter {
+ public:
+  void operator()(const import::DownloadProgress& progress) {
+    if (progress.file != file_ || progress.waiting != waiting_) {
+      file_ = progress.file;
+      waiting_ = progress.waiting;
+      note(waiting_
+               ? cat("Waiting for another process to download ", file_)
+               : cat("Downloading ", file_, progress.total > 0 ? cat(" (", format_bytes(progress.total), ')') : ""));
+    }
+    const auto now = std::chrono::steady_clock::now();
+    if (progress.done >= progress.total) {
+      show_status("");
+    } else if (now - last_shown_ > std::chrono::milliseconds(100)) {
+      last_shown_ = now;
+      show_status(cat(progress.done * 100 / progress.total, "%  ", format_bytes(progress.done)));
+    }
+  }
+
+ private:
+  std::string file_;
+  bool waiting_ = false;
+  std::chrono::steady_clock::time_point last_shown_;
+};
+
+void check_kept(const ModelFlags& flags, std::string_view flag, const std::string& asked, const std::string& kept) {
+  if (asked.empty() || asked == kept) return;
+  fail(flags.name, ": this package was compiled ", kept.empty() ? cat("without ", flag) : cat("with ", flag, ' ', kept),
+       " and cannot run as ", asked, ". Leave out ", flag, ", or compile the model again with it.");
+}
+
+void announce(const ModelFlags& flags, const runtime::Device& device) {
+  if (flags.device == "auto") note(cat("Using ", device.info().id(), " (", device.info().name, ')'));
+}
+
+}  // namespace
+
+std::optional<runtime::Package> local_package(const ModelFlags& flags) {
+  if (flags.name.empty()) throw UsageError("MODEL is empty. Name a folder, a .gguf file or a hub id.");
+  if (!runtime::is_package(flags.name)) return {};
+  runtime::Package package = runtime::open_package(flags.name);
+  check_kept(flags, "--quantization", flags.quantization, package.manifest.quantization);
+  check_kept(flags, "--kv-cache", flags.kv_cache, package.manifest.kv_cache);
+  if (flags.random_weights && package.manifest.patterns.empty()) {
+    fail(flags.name, ": this package has real weights. Leave out --random-weights.");
+  }
+  return package;
+}
+
+Path fetch_checkpoint(const ModelFlags& flags) {
+  if (local_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
+  const auto need = flags.random_weights ? import::Need::kConfig : import::Need::kEverything;
+  return import::resolve_model(flags.name, need, DownloadMeter());
+}
+
+std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags) {
+  if (const auto package = local_package(flags)) return runtime::load_tokenizer(*package);
+  return import::import_tokenizer(import::resolve_model(flags.name, import::Need::kTokenizer, DownloadMeter()));
+}
+
+compiler::Options compiler_options(const ModelFlags& flags) {
+  return {.quantization = flags.quantization,
+          .kv_cache = flags.kv_cache,
+          .random_weights = flags.random_weights,
+          .progress = note};
+}
+
+std::string default_target(const ModelFlags& flags) {
+  // Compiling for a kind of device does not need one to be present.
+  if (flags.device != "auto") return flags.device.substr(0, flags.device.find(':'));
+  return runtime::open_device(flags.device)->info().driver;
+}
+
+PreparedModel prepare_model(const ModelFlags& flags) {
+  const runtime::DeviceOptions options{.threads = flags.threads};
+  if (auto package = local_package(flags)) {
+    auto device = runtime::open_device_for(*package, flags.device, options);
+    announce(flags, *device);
+    return {std::move(device), std::move(*package)};
+  }
+  // First, so that a missing device is refused before a long download.
+  auto device = runtime::open_device(flags.device, options);
+  const Path checkpoint = fetch_checkpoint(flags);
+  const Path folder = compiler::cached_package(checkpoint, device->info(), compiler_options(flags));
+  announce(flags, *device);
+  return {std::move(device), runtime::open_package(folder)};
+}
+
+runtime::ModelOptions model_options(const ModelFlags& flags) { return {.context = flags.context, .notice = note}; }
+
+}  // namespace treadle::cli

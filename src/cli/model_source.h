@@ -1,0 +1,38 @@
+// What MODEL means: a package, or else a checkpoint that is fetched and compiled as needed.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cli/arguments.h"
+#include "compiler/compiler.h"
+#include "import/hub.h"
+#include "runtime/llm/context.h"
+#include "runtime/package.h"
+
+namespace treadle::cli {
+
+// Empty unless MODEL is a package, which only a local path can be: it holds native code. Refuses flags that
+// contradict how it was compiled.
+std::optional<runtime::Package> local_package(const ModelFlags& flags);
+
+// A checkpoint's local path. Downloads it if need be, showing progress. Refuses a package.
+Path fetch_checkpoint(const ModelFlags& flags);
+
+// Fetches only the tokenizer's files.
+std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags);
+
+compiler::Options compiler_options(const ModelFlags& flags);
+// The --target that suits --device.
+std::string default_target(const ModelFlags& flags);
+
+// A device, and a package that it can run. No weight is loaded yet.
+struct PreparedModel {
+  std::unique_ptr<runtime::Device> device;
+  runtime::Package package;
+};
+
+PreparedModel prepare_model(const ModelFlags& flags);
+runtime::ModelOptions model_options(const ModelFlags& flags);
+
+}  // namespace treadle::cli

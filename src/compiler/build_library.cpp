@@ -1,0 +1,155 @@
+#include "compiler/build_library.h"
+
+#include <algorithm>
+
+#include "compiler/kernel_set.h"
+#include "compiler/pack_weight.h"
+#include "ir/print.h"
+#include "relax_passes/plan_memory.h"
+#include "support/error.h"
+
+namespace treadle::compiler {
+namespace {
+
+using runtime::BufferPlan;
+using runtime::Formula;
+
+void append_formula(const ir::Expr& expr, Formula& formula) {
+  static const std::map<ir::Op, Formula::Op> kOps = {{ir::Op::kConstant, Formula::Op::kConstant},
+                                                     {ir::Op::kVariable, Formula::Op::kCount},
+                                                     {ir::Op::kAdd, Formula::Op::kAdd},
+                                                     {ir::Op::kMul, Formula::Op::kMultiply},
+                                                     {ir::Op::kDiv, Formula::Op::kDivide},
+                                                     {ir::Op::kMin, Formula::Op::kMin},
+                                                     {ir::Op::kMax, Formula::Op::kMax}};
+  if (!kOps.contains(expr->op)) fail("a package cannot hold the group count ", to_string(expr));
+  for (const ir::Expr& operand : expr->args) append_formula(operand, formula);
+  formula.steps.push_back({kOps.at(expr->op), expr->integer});
+}
+
+class LibraryBuilder {
+ public:
+  LibraryBuilder(const Model& model, const ScheduledModel& scheduled, const target::Target& target)
+      : model_(model), scheduled_(scheduled), target_(target), kernels_(target) {}
+
+  runtime::Library build() {
+    for (const FusedGraph& fused : model_.graphs) {
+      for (const relax::Call& call : fused.calls) entry_of(call);
+    }
+    for (const auto& [name, weight] : model_.weights.used()) add_weight(weight);
+    kernels_.lower();
+    runtime::Library library = kernels_.emit();
+    for (BufferPlan& weight : buffers_) {
+      for (runtime::PackStep& step : weight.pack) {
+        const KernelSet::Entry& entry = kernels_.entries()[step.kernel];
+        step.kernel = entry.first_kernel;
+        step.groups = group_count(entry.lowered.launches[0].kernel, step.scalars);
+      }
+    }
+    scratch_ = add_buffer({.name = "scratch"});
+    for (const FusedGraph& fused : model_.graphs) library.functions.push_back(function_of(fused));
+    library.buffers = std::move(buffers_);
+    return library;
+  }
+
+ private:
+  size_t entry_of(const relax::Call& call) {
+    return kernels_.add(scheduled_.key(call), [&] { return scheduled_.kernel(call); });
+  }
+
+  int add_buffer(BufferPlan plan) {
+    const auto [found, is_new] = buffer_indices_.try_emplace(plan.name, buffers_.size());
+    if (is_new) buffers_.push_back(std::move(plan));
+    return found->second;
+  }
+
+  // Until the kernels are lowered, its steps name entries of the set.
+  void add_weight(const ops::Weight& weight) {
+    std::vector<ir::Buffer> planes;
+    for (const ops::Field& field : weight.format->fields)
+      planes.push_back(scheduled_.placement(weight.plane_name(field)));
+    Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).shape[0], planes);
+    const size_t entry =
+        kernels_.add(to_string(packing.algorithm), [&] { return schedule_packing(packing, planes, target_); });
+    for (runtime::PackStep& step : packing.steps) step.kernel = static_cast<int>(entry);
+    add_buffer({.name = weight.name,
+                .role = BufferPlan::Role::kWeight,
+                .bytes = static_cast<uint64_t>(planes.back().byte_offset + planes.back().bytes()),
+                .tensor = weight.tensor,
+                .pack = std::move(packing.steps)});
+  }
+
+  int buffer_of(const std::string& name, const ir::TensorInfo& tensor) {
+    const ir::Buffer& placed = scheduled_.placement(name);
+    BufferPlan plan{
+        .name = tensor.storage, .bytes = static_cast<uint64_t>(placed.bytes()), .contents = tensor.contents};
+    if (tensor.role == ir::Role::kConstant) plan.role = BufferPlan::Role::kConstant;
+    if (tensor.role == ir::Role::kCache) {
+      plan.role = BufferPlan::Role::kCache;
+      plan.bytes = placed.effective_layout().size() / placed.shape[0] * bits_of(placed.type) / 8;
+    }
+    return add_buffer(std::move(plan));
+  }
+
+  // Where each temporary, and each call's workspace, lies in the scratch buffer. A workspace goes by its call's index.
+  std::map<std::string, uint64_t> plan_scratch(const FusedGraph& fused) {
+    std::map<std::string, relax::Lifetime> lifetimes;
+    for (int step = 0; step < std::ssize(fused.calls); ++step) {
+      const relax::Call& call = fused.calls[step];
+      lifetimes[cat(step)] = {kernels_.entries()[entry_of(call)].lowered.workspace_bytes, step, step};
+      for (size_t i = 0; i < call.tensors.size(); ++i) {
+        const ir::Buffer& buffer = call.kernel.buffers[i];
+        if (buffer.argument < 0 || fused.graph.tensors.at(call.tensors[i]).role != ir::Role::kTemporary) continue;
+        lifetimes.try_emplace(call.tensors[i], buffer.bytes(), step).first->second.last = step;
+      }
+    }
+    std::vector<relax::Lifetime> listed;
+    for (const auto& [name, lifetime] : lifetimes) listed.push_back(lifetime);
+    const relax::MemoryPlan plan = plan_memory(listed);
+    buffers_[scratch_].bytes = std::max<uint64_t>(buffers_[scratch_].bytes, plan.bytes);
+    std::map<std::string, uint64_t> offsets;
+    auto offset = plan.offsets.begin();
+    for (const auto& [name, lifetime] : lifetimes) offsets[name] = *offset++;
+    return offsets;
+  }
+
+  runtime::Function function_of(const FusedGraph& fused) {
+    runtime::Function function{.name = fused.graph.name, .max_count = static_cast<int>(fused.graph.count->bounds.high)};
+    const std::map<std::string, uint64_t> offsets = plan_scratch(fused);
+    for (size_t step = 0; step < fused.calls.size(); ++step) {
+      const relax::Call& call = fused.calls[step];
+      std::map<int, runtime::Argument> arguments = {{lower::kWorkspace, {scratch_, offsets.at(cat(step))}}};
+      for (size_t i = 0; i < call.tensors.size(); ++i) {
+        const std::string& name = call.tensors[i];
+        const int argument = call.kernel.buffers[i].argument;
+        if (argument < 0) continue;
+        arguments[argument] = offsets.contains(name) ? runtime::Argument{scratch_, offsets.at(name)}
+                                                     : runtime::Argument{buffer_of(name, fused.graph.tensors.at(name))};
+      }
+      const KernelSet::Entry& entry = kernels_.entries()[entry_of(call)];
+      int kernel = entry.first_kernel;
+      for (const lower::Launch& lowered : entry.lowered.launches) {
+        runtime::Launch& launch = function.launches.emplace_back(kernel++);
+        for (const int argument : lowered.arguments) launch.arguments.push_back(arguments.at(argument));
+        append_formula(lowered.kernel.groups, launch.groups);
+      }
+    }
+    return function;
+  }
+
+  const Model& model_;
+  const ScheduledModel& scheduled_;
+  const target::Target& target_;
+  KernelSet kernels_;
+  std::vector<BufferPlan> buffers_;
+  std::map<std::string, int> buffer_indices_;
+  int scratch_ = 0;
+};
+
+}  // namespace
+
+runtime::Library build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target) {
+  return LibraryBuilder(model, scheduled, target).build();
+}
+
+}  // namespace treadle::compiler

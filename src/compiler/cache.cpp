@@ -1,0 +1,160 @@
+// The compile cache. An entry is a folder named PURPOSE-STATE, both digests. The first says what it is for, and the
+// second what it was made from, so a new entry removes the stale ones of its purpose.
+//
+//   packages/  small, since their manifests point at the checkpoint or at converted weights
+//   weights/   converted weights, shared by all devices
+#include <link.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "compiler/draft_folder.h"
+#include "compiler/scheduled_model.h"
+#include "compiler/write_package.h"
+#include "import/environment.h"
+#include "import/sha256.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace treadle::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kDigestLength = 16;
+// Raise it when a conversion's result changes.
+constexpr int kConversionVersion = 1;
+
+Path cache_root() {
+  if (const std::string own = import::first_variable({"TREADLE_CACHE"}); !own.empty()) return fs::absolute(own);
+  if (const Path shared = import::first_variable({"XDG_CACHE_HOME"}); shared.is_absolute()) return shared / "treadle";
+  const Path home = import::first_variable({"HOME"});
+  if (home.empty()) fail("there is no folder for the compile cache, since HOME is not set. Set TREADLE_CACHE.");
+  return fs::absolute(home) / ".cache/treadle";
+}
+
+std::string digest(const std::string& text) {
+  import::Sha256 hash;
+  hash.add(text);
+  return hash.digest().substr(0, kDigestLength);
+}
+
+std::string build_id_in(std::string_view notes) {
+  for (ElfW(Nhdr) note{}; notes.size() >= sizeof note;) {
+    std::memcpy(&note, notes.data(), sizeof note);
+    const size_t start = sizeof note + round_up(note.n_namesz, 4);
+    if (note.n_type == NT_GNU_BUILD_ID) return std::string(notes.substr(start, note.n_descsz));
+    notes.remove_prefix(std::min<size_t>(start + round_up(note.n_descsz, 4), notes.size()));
+  }
+  return "";
+}
+
+// The linker's digest of the program or library that holds this code.
+std::string build_id() {
+  std::string id;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* result) {
+        const uintptr_t here = reinterpret_cast<uintptr_t>(&build_id) - object->dlpi_addr;
+        const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+        const auto holds_code = [&](const auto& segment) { return here - segment.p_vaddr < segment.p_memsz; };
+        if (std::ranges::none_of(segments, holds_code)) return 0;
+        for (const auto& segment : segments) {
+          const auto* start = reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);
+          if (segment.p_type == PT_NOTE) *static_cast<std::string*>(result) += build_id_in({start, segment.p_memsz});
+        }
+        return 1;
+      },
+      &id);
+  return id;
+}
+
+std::string state_of(const std::set<Path>& files) {
+  std::string state;
+  for (const Path& file : files) {
+    std::error_code ignored;
+    state += cat(fs::canonical(file, ignored), ' ', fs::file_size(file, ignored), ' ',
+                 fs::last_write_time(file, ignored).time_since_epoch().count(), '\n');
+  }
+  return state;
+}
+
+// With the tokenizer's files, which go by several names.
+std::set<Path> files_of(const import::Checkpoint& checkpoint) {
+  std::set<Path> files(checkpoint.files.begin(), checkpoint.files.end());
+  std::error_code not_a_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(checkpoint.path, not_a_folder)) {
+    const Path extension = entry.path().extension();
+    if (extension == ".json" || extension == ".model" || extension == ".jinja") files.insert(entry.path());
+  }
+  return files;
+}
+
+void remove_stale(const Path& entry) {
+  const std::string purpose = entry.filename().string().substr(0, kDigestLength);
+  std::error_code ignored;
+  for (const fs::directory_entry& other : fs::directory_iterator(entry.parent_path(), ignored)) {
+    if (other.path() != entry && other.path().filename().string().starts_with(purpose)) fs::remove_all(other, ignored);
+  }
+}
+
+bool has_tensors(const runtime::Manifest& manifest, const Path& only_in = {}) {
+  return std::ranges::all_of(manifest.tensors, [&](const runtime::StoredTensor& tensor) {
+    if (tensor.pattern >= 0 || (!only_in.empty() && tensor.file != only_in)) return true;
+    std::error_code missing;
+    return fs::file_size(tensor.file, missing) >= tensor.offset + tensor.bytes && !missing;
+  });
+}
+
+bool is_usable(const Path& package) {
+  try {
+    const runtime::Manifest manifest = runtime::read_manifest(package);
+    runtime::read_library(package / manifest.targets[0].file);
+    return has_tensors(manifest);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void provide_weights(Model& model, const Options& options) {
+  std::set<Path> files;
+  for (const auto& [name, tensor] : model.checkpoint.tensors) files.insert(tensor.file);
+  std::string state = cat(kConversionVersion, state_of(files));
+  for (const runtime::StoredTensor& tensor : model.manifest.tensors) state += cat(tensor.name, ' ');
+  const Path entry =
+      cache_root() / "weights" /
+      cat(digest(cat(fs::canonical(model.checkpoint.path), ' ', options.quantization)), '-', digest(state));
+  const Path file = entry / kWeightsFile;
+  if (!assign_files(model, file, true)) return;
+  DraftFolder draft(entry);
+  if (has_tensors(model.manifest, file)) return;
+  write_weights(model, file, draft.path() / kWeightsFile, options);
+  draft.commit();
+  remove_stale(entry);
+}
+
+}  // namespace
+
+Path cached_package(const Path& source, const runtime::DeviceInfo& device, const Options& options) {
+  const target::Target target = target::target_for(device);
+  const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
+  const std::string purpose = cat(fs::canonical(source), '\n', options.quantization, ' ', options.kv_cache, ' ',
+                                  int{options.random_weights}, ' ', target.name, ' ', join(target.features), ' ',
+                                  target.compute_units, ' ', target.max_threads, ' ', target.max_shared_bytes);
+  std::string state = cat(build_id(), state_of(files_of(checkpoint)));
+  for (const auto& [decision, value] : decisions_from_environment()) state += cat(decision, '=', value, ',');
+  Path entry = cache_root() / "packages" / cat(digest(purpose), '-', digest(state));
+  if (is_usable(entry)) return entry;
+
+  DraftFolder draft(entry);
+  // Another process may have made it while this one waited.
+  if (is_usable(entry)) return entry;
+  Model model(checkpoint, options);
+  provide_weights(model, options);
+  write_program(model, {&target, 1}, draft.path(), options);
+  draft.commit();
+  remove_stale(entry);
+  return entry;
+}
+
+}  // namespace treadle::compiler

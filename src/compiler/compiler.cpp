@@ -1,0 +1,98 @@
+// The flow, each step in the file of its name:
+//
+//   model            checkpoint -> graphs -> fold constants, remove dead code, fuse
+//   scheduled_model  a default schedule for each distinct kernel; one layout for each weight and cache
+//   build_library    pack kernels, lowering, code generation, memory planning
+//   write_package    weights, tokenizer, libraries, manifest
+#include "compiler/compiler.h"
+
+#include <algorithm>
+
+#include "compiler/draft_folder.h"
+#include "compiler/kernel_set.h"
+#include "compiler/scheduled_model.h"
+#include "compiler/write_package.h"
+#include "ir/print.h"
+#include "runtime/text/tokenizer.h"
+#include "support/error.h"
+
+namespace treadle::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool belongs_in_package(const Path& relative) {
+  return relative == "manifest.json" || relative == kWeightsFile || relative == runtime::kTokenizerFile ||
+         relative == "lib" || (relative.parent_path() == "lib" && relative.extension() == ".tlib");
+}
+
+void check_replaceable(const Path& folder) {
+  std::error_code problem;
+  if (!fs::exists(folder, problem)) return;
+  if (!fs::is_directory(folder, problem))
+    fail(folder, ": this is a file, and a package is a folder. Choose another -o.");
+  const bool is_package = runtime::is_package(folder);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, problem)) {
+    const Path relative = entry.path().lexically_relative(folder);
+    if (is_package && belongs_in_package(relative)) continue;
+    fail(folder, ": it holds ", relative,
+         ", which is no part of a package and would be lost. Choose an empty or new folder.");
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> quantization_names() {
+  std::vector<std::string> names = {"f32", "f16"};
+  for (const ops::WeightFormat& format : ops::weight_formats()) {
+    if (format.encoder.scale) names.push_back(format.name);
+  }
+  return names;
+}
+
+std::vector<std::string> kv_cache_names() { return {"f16"}; }
+std::vector<std::string> ir_stage_names() { return {"algorithm", "trace", "scheduled", "per-lane"}; }
+void check_target_name(const std::string& name) { target::targets_named(name); }
+
+void compile_package(const Path& source, const std::vector<std::string>& names, const Options& options,
+                     const Path& folder) {
+  std::vector<target::Target> targets;
+  for (const std::string& name : names) {
+    for (target::Target& target : target::targets_named(name)) {
+      if (std::ranges::count(targets, target.name, &target::Target::name) == 0) targets.push_back(std::move(target));
+    }
+  }
+  check_replaceable(folder);
+  const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
+  Model model(checkpoint, options);
+  DraftFolder draft(folder);
+  const bool has_weights = assign_files(model, kWeightsFile, false);
+  write_program(model, targets, draft.path(), options);
+  if (has_weights) write_weights(model, kWeightsFile, draft.path() / kWeightsFile, options);
+  check_replaceable(folder);
+  draft.commit();
+}
+
+std::string print_ir(const Path& source, const std::string& name, const Options& options, const std::string& stage) {
+  const target::Target target = target::targets_named(name).front();
+  const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
+  const Model model(checkpoint, options);
+  const ScheduledModel scheduled(model, target, decisions_from_environment());
+  std::string text;
+  for (const auto& [call, schedule] : scheduled.distinct()) {
+    if (stage == "algorithm") {
+      text += cat(to_string(call->kernel), '\n');
+    } else if (stage == "trace") {
+      text += cat("kernel ", call->kernel.name, '\n', serialize(schedule.trace()), '\n');
+    } else if (stage == "scheduled") {
+      text += cat(to_string(scheduled.kernel(*call)), '\n');
+    } else {
+      for (const lower::Launch& launch : lower::lower(scheduled.kernel(*call), target).launches) {
+        text += cat(to_string(launch.kernel), '\n');
+      }
+    }
+  }
+  return text;
+}
+
+}  // namespace treadle::compiler

@@ -1,0 +1,71 @@
+#include "compiler/kernel_set.h"
+
+#include "codegen/llvm/emit_cpu.h"
+#include "codegen/spirv/emit_spirv.h"
+#include "ir/rewrite.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace treadle::compiler {
+namespace {
+
+runtime::KernelInfo describe(const ir::Kernel& kernel, const target::Target& target) {
+  int64_t shared = 0;
+  for (const ir::Buffer& buffer : kernel.buffers) shared += buffer.scope == ir::Scope::kShared ? buffer.bytes() : 0;
+  return {.entry = kernel.name,
+          .buffer_count = kernel.argument_count(),
+          .scalar_count = static_cast<int>(kernel.scalars.size()),
+          .threads = kernel.threads,
+          .subgroup_size = kernel.subgroup_size,
+          .shared_bytes = static_cast<int>(target.is_gpu() ? shared : codegen::cpu_scratch_bytes(kernel))};
+}
+
+}  // namespace
+
+size_t KernelSet::add(const std::string& key, const std::function<ir::Kernel()>& make) {
+  if (const auto found = indices_.find(key); found != indices_.end()) return found->second;
+  ir::Kernel kernel = make();
+  const std::string wanted = kernel.name;
+  for (int n = 2; !names_.insert(kernel.name).second; ++n) kernel.name = cat(wanted, '_', n);
+  entries_.push_back({std::move(kernel)});
+  return indices_[key] = entries_.size() - 1;
+}
+
+void KernelSet::lower() {
+  for_each_in_parallel(entries_.size(), [&](size_t i) {
+    try {
+      entries_[i].lowered = lower::lower(entries_[i].scheduled, target_);
+    } catch (const Error& error) {
+      fail("lowering ", entries_[i].scheduled.name, " for ", target_.name, ": ", error.what());
+    }
+  });
+  int next = 0;
+  for (Entry& entry : entries_) {
+    entry.first_kernel = next;
+    next += static_cast<int>(entry.lowered.launches.size());
+  }
+}
+
+runtime::Library KernelSet::emit() const {
+  std::vector<const ir::Kernel*> kernels;
+  for (const Entry& entry : entries_) {
+    for (const lower::Launch& launch : entry.lowered.launches) kernels.push_back(&launch.kernel);
+  }
+  runtime::Library library{.modules = std::vector<std::string>(kernels.size())};
+  const auto translate = target_.is_gpu() ? codegen::emit_spirv : codegen::emit_cpu_object;
+  for_each_in_parallel(kernels.size(), [&](size_t i) { library.modules[i] = translate(*kernels[i], target_); });
+  if (!target_.is_gpu()) library.modules = {codegen::link_cpu_module(library.modules)};
+  for (const ir::Kernel* kernel : kernels) {
+    const int module = target_.is_gpu() ? static_cast<int>(library.kernels.size()) : 0;
+    library.kernels.push_back({describe(*kernel, target_), module});
+  }
+  return library;
+}
+
+int64_t group_count(const ir::Kernel& kernel, std::span<const int32_t> scalars) {
+  ir::Bindings values;
+  for (size_t i = 0; i < scalars.size(); ++i) values[kernel.scalars[i]->name] = scalars[i];
+  return substitute(kernel.groups, values)->integer;
+}
+
+}  // namespace treadle::compiler

@@ -1,0 +1,52 @@
+#include "compiler/model.h"
+
+#include "compiler/random_weights.h"
+#include "relax_passes/fold_constants.h"
+#include "relax_passes/fuse.h"
+#include "relax_passes/remove_dead_code.h"
+#include "support/parallel.h"
+
+namespace treadle::compiler {
+namespace {
+
+void list_tensors(const models::Weights& weights, runtime::Manifest& manifest) {
+  std::map<std::pair<std::string, int64_t>, int> patterns;
+  for (const auto& [name, tensor] : weights.tensors()) {
+    manifest.parameters += tensor.shape[0] * tensor.columns();
+    manifest.tensors.push_back(
+        {.name = name,
+         .format = tensor.format->name,
+         .shape = tensor.shape,
+         .bytes = static_cast<uint64_t>(tensor.shape[0] * tensor.format->row_bytes(tensor.columns()))});
+    if (tensor.source != nullptr) continue;
+    const auto [found, is_new] = patterns.try_emplace({tensor.format->name, tensor.columns()}, patterns.size());
+    if (is_new) manifest.patterns.push_back(random_pattern(tensor));
+    manifest.tensors.back().pattern = found->second;
+  }
+}
+
+}  // namespace
+
+Model::Model(const import::Checkpoint& checkpoint, const Options& options)
+    : checkpoint(checkpoint),
+      weights(checkpoint, options.quantization, options.random_weights),
+      manifest{.name = checkpoint.name,
+               .architecture = checkpoint.architecture,
+               .quantization = options.quantization,
+               .kv_cache = !options.kv_cache.empty()       ? options.kv_cache
+                           : options.quantization == "f32" ? "f32"
+                                                           : "f16",
+               .compiler_version = TREADLE_VERSION} {
+  const ir::Type cache_type = manifest.kv_cache == "f32" ? ir::Type::kF32 : ir::Type::kF16;
+  models::LanguageModel built = build_language_model(checkpoint, weights, cache_type);
+  manifest.model = built.sizes;
+  list_tensors(weights, manifest);
+  for (ir::Graph& graph : built.graphs) graphs.push_back({std::move(graph)});
+  for_each_in_parallel(graphs.size(), [&](size_t i) {
+    relax::fold_constants(graphs[i].graph);
+    relax::remove_dead_code(graphs[i].graph);
+    graphs[i].calls = relax::fuse(graphs[i].graph);
+  });
+}
+
+}  // namespace treadle::compiler

@@ -1,0 +1,136 @@
+#include "compiler/pack_weight.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "ir/definition.h"
+#include "ops/stored_matrix.h"
+#include "schedule/rules/default_schedule.h"
+#include "support/arithmetic.h"
+
+namespace treadle::compiler {
+namespace {
+
+using ir::Buffer;
+using ir::Expr;
+
+constexpr int64_t kSliceBytes = 8 << 20;
+constexpr int64_t kLeastTileBytes = 16 << 10;
+
+int64_t per_word(const Buffer& plane) { return 32 / bits_of(plane.type); }
+
+// The fewest rows that fill a run of whole words; 0 if rows are not the slowest digit.
+int64_t panel_rows(const Buffer& plane) {
+  const ir::Layout layout = plane.effective_layout();
+  const ir::Digit& top = layout.digits[0];
+  if (top.dimension != 0) return 0;
+  return top.stride * (per_word(plane) / std::gcd(layout.size() / top.extent, per_word(plane)));
+}
+
+// A tile is some rows that every plane keeps together.
+int64_t tile_rows(const ops::Weight& weight, const std::vector<Buffer>& planes) {
+  int64_t rows = 1;
+  for (const Buffer& plane : planes) rows = std::lcm(rows, panel_rows(plane));
+  if (rows != 0) rows *= ceil_div(kLeastTileBytes, rows * weight.format->row_bytes(weight.columns));
+  return rows == 0 ? weight.rows : std::min(rows, weight.rows);
+}
+
+int64_t tile_words(const Buffer& plane, int64_t rows) {
+  const ir::Layout layout = plane.effective_layout();
+  if (rows == plane.shape[0]) return ceil_div(layout.size(), per_word(plane));
+  return rows / layout.digits[0].stride * (layout.size() / layout.digits[0].extent) / per_word(plane);
+}
+
+// The extents of the layout's digits, less the slowest and those within a word.
+std::vector<int64_t> word_digits(const Buffer& plane) {
+  std::vector<int64_t> extents;
+  int64_t within_word = per_word(plane);
+  const ir::Layout layout = plane.effective_layout();
+  for (const ir::Digit& digit : layout.digits | std::views::drop(1) | std::views::reverse) {
+    const int64_t inside = std::gcd(digit.extent, within_word);
+    within_word /= inside;
+    if (digit.extent == inside) continue;
+    if (within_word > 1) return {};
+    extents.insert(extents.begin(), digit.extent / inside);
+  }
+  return extents;
+}
+
+// Word `word` of the plane. The slice starts at stored row `first_row`.
+Expr packed_word(const ops::Weight& weight, const ops::Field& field, const Buffer& plane, const Expr& word,
+                 const Expr& first_row) {
+  const ops::StoredMatrix source{"slice", weight.stored};
+  Expr packed = 0;
+  for (int64_t i = 0; i < per_word(plane); ++i) {
+    const std::vector<Expr> at = plane.effective_layout().indices_at(word * per_word(plane) + i, 2);
+    const Expr row = weight.stored_row(at[0]) - first_row;
+    const Expr bits =
+        weight.format == weight.stored ? source.bits(field, row, at[1]) : bitcast(source.decoded(row, at[1]));
+    packed = packed | select((at[0] < plane.shape[0]) & (at[1] < plane.shape[1]), bits, 0) << i * bits_of(plane.type);
+  }
+  return packed;
+}
+
+}  // namespace
+
+Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::vector<Buffer>& planes) {
+  const int64_t rows = tile_rows(weight, planes);
+  const int64_t tiles = ceil_div(weight.rows, rows);
+  const int64_t row_bytes = weight.stored->row_bytes(weight.columns);
+  const int64_t step_tiles = std::clamp<int64_t>(kSliceBytes / (rows * row_bytes), 1, tiles);
+
+  Packing packing{{.name = "pack_" + weight.stored->name}};
+  int64_t slice_rows = 1;
+  for (int64_t first = 0; first < tiles; first += step_tiles) {
+    const int64_t count = std::min(step_tiles, tiles - first);
+    const Expr row = ir::variable("row", {first * rows, std::min((first + count) * rows, weight.rows) - 1});
+    const ir::Bounds source = weight.stored_row(row)->bounds;
+    const int64_t source_rows = std::min(source.high + 1, stored_rows) - source.low;
+    slice_rows = std::max(slice_rows, source_rows);
+    packing.steps.push_back({.source_offset = static_cast<uint64_t>(source.low * row_bytes),
+                             .source_bytes = static_cast<uint64_t>(source_rows * row_bytes),
+                             .scalars = {static_cast<int32_t>(first / step_tiles), static_cast<int32_t>(count),
+                                         static_cast<int32_t>(source.low)}});
+  }
+
+  ir::Kernel& kernel = packing.algorithm;
+  kernel.scalars = {ir::variable("step", {0, std::ssize(packing.steps) - 1}), ir::variable("tiles", {0, step_tiles}),
+                    ir::variable("first_row", {0, stored_rows - 1})};
+  kernel.buffers.push_back({.name = "slice", .type = ir::Type::kU8, .shape = {slice_rows, row_bytes}, .argument = 0});
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const ops::Field& field = weight.format->fields[i];
+    const int64_t words = ceil_div(planes[i].effective_layout().size(), per_word(planes[i]));
+    kernel.buffers.push_back({.name = field.name,
+                              .type = ir::Type::kI32,
+                              .shape = {words},
+                              .argument = 1,
+                              .byte_offset = planes[i].byte_offset,
+                              .written = true});
+    const ir::Loop tile = ir::make_loop(field.name + ".tile", kernel.scalars[1]);
+    const ir::Loop within = ir::make_loop(field.name + ".word", tile_words(planes[i], rows));
+    const Expr word = (kernel.scalars[0] * step_tiles + tile.variable) * within.extent + within.variable;
+    const Expr value = packed_word(weight, field, planes[i], word, kernel.scalars[2]);
+    kernel.body.push_back(
+        ir::Definition{{tile, within}, {}, {field.name, word < words, {{field.name, {word}, value}}}}.statement());
+  }
+  return packing;
+}
+
+ir::Kernel schedule_packing(const Packing& packing, const std::vector<Buffer>& planes, const target::Target& target) {
+  schedule::Schedule schedule(packing.algorithm);
+  if (target.is_gpu()) {
+    apply_default_schedule(schedule, target);
+    return schedule.kernel();
+  }
+  // Vectors would gather byte by byte. With a loop for each digit, no index needs a division.
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const std::vector<ir::Loop> loops = as_definition(packing.algorithm.body[i]).value().spatial;
+    schedule.parallel(loops[0].name());
+    if (const std::vector<int64_t> digits = word_digits(planes[i]); !digits.empty())
+      schedule.split(loops[1].name(), digits);
+  }
+  return schedule.kernel();
+}
+
+}  // namespace treadle::compiler

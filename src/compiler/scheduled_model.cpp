@@ -1,0 +1,89 @@
+#include "compiler/scheduled_model.h"
+
+#include <charconv>
+#include <ranges>
+
+#include "import/environment.h"
+#include "ir/print.h"
+#include "schedule/rules/default_schedule.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace treadle::compiler {
+
+ScheduledModel::ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions) {
+  for (const FusedGraph& fused : model.graphs) {
+    for (const relax::Call& call : fused.calls) {
+      if (by_signature_.try_emplace(call.signature, distinct_.size()).second) {
+        distinct_.push_back({&call, schedule::Schedule(call.kernel, decisions)});
+      }
+    }
+  }
+  for_each_in_parallel(distinct_.size(), [&](size_t i) {
+    try {
+      apply_default_schedule(distinct_[i].schedule, target);
+    } catch (const Error& error) {
+      fail("scheduling ", distinct_[i].call->kernel.name, " for ", target.name, ": ", error.what());
+    }
+  });
+  for (const FusedGraph& fused : model.graphs) {
+    for (const relax::Call& call : fused.calls) place(fused.graph, call);
+  }
+  for (const auto& [name, weight] : model.weights.used()) {
+    int64_t offset = 0;
+    for (const ops::Field& field : weight.format->fields) {
+      ir::Buffer& plane = placements_.at(weight.plane_name(field));
+      plane.byte_offset = offset;
+      offset += round_up(plane.bytes(), 256);
+    }
+  }
+}
+
+// The first kernel that asks for a layout gets it.
+void ScheduledModel::place(const ir::Graph& graph, const relax::Call& call) {
+  const Distinct& shared = distinct_[by_signature_.at(call.signature)];
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    if (graph.tensors.at(call.tensors[i]).role == ir::Role::kTemporary) continue;
+    ir::Buffer& placed = placements_[call.tensors[i]];
+    if (placed.layout.digits.empty()) placed = shared.schedule.kernel().buffer(shared.call->kernel.buffers[i].name);
+  }
+}
+
+std::string ScheduledModel::key(const relax::Call& call) const {
+  std::string key = cat(by_signature_.at(call.signature));
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    if (!call.kernel.buffers[i].packable) continue;
+    key += cat(' ', to_string(placement(call.tensors[i]).layout), '@', placement(call.tensors[i]).byte_offset);
+  }
+  return key;
+}
+
+ir::Kernel ScheduledModel::kernel(const relax::Call& call) const {
+  const Distinct& shared = distinct_[by_signature_.at(call.signature)];
+  ir::Kernel kernel = shared.schedule.kernel();
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    if (!call.kernel.buffers[i].packable) continue;
+    ir::Buffer& buffer = kernel.buffer(shared.call->kernel.buffers[i].name);
+    buffer.layout = placement(call.tensors[i]).layout;
+    buffer.byte_offset = placement(call.tensors[i]).byte_offset;
+  }
+  return kernel;
+}
+
+schedule::Decisions decisions_from_environment() {
+  const std::string text = import::first_variable({"TREADLE_SCHEDULE"});
+  schedule::Decisions decisions;
+  for (const auto piece : std::views::split(text, ',')) {
+    const std::string_view pair(piece.begin(), piece.end());
+    const size_t sign = pair.find('=');
+    int64_t& value = decisions[std::string(pair.substr(0, sign))];
+    const auto [end, error] = std::from_chars(pair.begin() + (sign + 1), pair.end(), value);
+    if (sign == std::string_view::npos || error != std::errc() || end != pair.end()) {
+      fail("TREADLE_SCHEDULE: '", pair, "' is not a name, '=' and a whole number");
+    }
+  }
+  return decisions;
+}
+
+}  // namespace treadle::compiler

@@ -1,0 +1,83 @@
+#include "compiler/write_package.h"
+
+#include <algorithm>
+
+#include "compiler/build_library.h"
+#include "compiler/convert.h"
+#include "import/tokenizer_import.h"
+#include "support/error.h"
+
+namespace treadle::compiler {
+namespace {
+
+void report(const Options& options, const std::string& step) {
+  if (options.progress) options.progress(step);
+}
+
+runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Library& library) {
+  runtime::TargetNeeds needs{.name = target.name, .driver = target.driver(), .features = target.features};
+  for (const runtime::LibraryKernel& kernel : library.kernels) {
+    needs.threads = std::max(needs.threads, kernel.info.threads);
+    needs.shared_bytes = std::max(needs.shared_bytes, kernel.info.shared_bytes);
+  }
+  return needs;
+}
+
+}  // namespace
+
+bool assign_files(Model& model, const Path& file, bool in_place) {
+  uint64_t size = 0;
+  for (runtime::StoredTensor& stored : model.manifest.tensors) {
+    const models::NeededTensor& tensor = model.weights.tensors().at(stored.name);
+    if (tensor.source == nullptr) continue;
+    if (in_place && tensor.is_as_stored()) {
+      stored.file = std::filesystem::canonical(tensor.source->file);
+      stored.offset = tensor.source->offset;
+    } else {
+      stored.file = file;
+      stored.offset = size;
+      size += stored.bytes;
+    }
+  }
+  return size != 0;
+}
+
+void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options) {
+  const bool converts =
+      std::ranges::any_of(model.weights.tensors(), [](const auto& entry) { return !entry.second.is_as_stored(); });
+  report(options, converts ? cat("Converting the weights to ", options.quantization) : "Copying the weights");
+  OutputFile output(file);
+  Converter converter;
+  for (const runtime::StoredTensor& stored : model.manifest.tensors) {
+    if (stored.file == listed_as) converter.append(model.weights.tensors().at(stored.name), output);
+  }
+  output.commit();
+}
+
+void write_program(const Model& model, std::span<const target::Target> targets, const Path& folder,
+                   const Options& options) {
+  runtime::Manifest manifest = model.manifest;
+  if (const auto tokenizer = import::import_tokenizer(model.checkpoint.path)) {
+    tokenizer->save(folder / runtime::kTokenizerFile);
+    std::vector<int32_t>& stops = manifest.model.stop_tokens;
+    for (const int32_t token : tokenizer->end_tokens()) {
+      if (std::ranges::count(stops, token) == 0) stops.push_back(token);
+    }
+  }
+  std::erase_if(manifest.model.stop_tokens,
+                [&](int32_t token) { return token < 0 || token >= manifest.model.vocabulary; });
+  std::filesystem::create_directory(folder / "lib");
+  for (const target::Target& target : targets) {
+    report(options, cat("Compiling ", manifest.name, " for ", target.name));
+    const runtime::Library library =
+        build_library(model, ScheduledModel(model, target, decisions_from_environment()), target);
+    std::string file = cat("lib/", target.name, ".tlib");
+    // Not every file system takes a colon.
+    std::ranges::replace(file, ':', '-');
+    write_library(folder / file, library);
+    manifest.targets.push_back({needs_of(target, library), file});
+  }
+  write_manifest(folder, manifest);
+}
+
+}  // namespace treadle::compiler

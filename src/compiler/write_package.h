@@ -1,0 +1,22 @@
+// Writing the parts of a package.
+#pragma once
+
+#include <span>
+
+#include "compiler/model.h"
+#include "target/target.h"
+
+namespace treadle::compiler {
+
+inline constexpr const char* kWeightsFile = "weights.bin";
+
+// Points the manifest's tensors at `file`, one after another. With `in_place`, those that need no conversion point at
+// the checkpoint instead. Returns whether any tensor is in `file`.
+bool assign_files(Model& model, const Path& file, bool in_place);
+// Writes the tensors that the manifest has in `listed_as` to `file`.
+void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options);
+// The tokenizer, a library for each target, and the manifest.
+void write_program(const Model& model, std::span<const target::Target> targets, const Path& folder,
+                   const Options& options);
+
+}  // namespace treadle::compiler
