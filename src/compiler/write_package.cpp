@@ -15,7 +15,7 @@ void report(const Options& options, const std::string& step) {
 }
 
 runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Library& library) {
-  runtime::TargetNeeds needs{.name = target.name, .driver = target.driver(), .features = target.features};
+  runtime::TargetNeeds needs{.name = target.name, .driver = target.driver(), .features = target.needed_features()};
   for (const runtime::LibraryKernel& kernel : library.kernels) {
     needs.threads = std::max(needs.threads, kernel.info.threads);
     needs.shared_bytes = std::max(needs.shared_bytes, kernel.info.shared_bytes);

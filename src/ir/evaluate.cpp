@@ -28,11 +28,16 @@ Scalar dot(std::span<const Scalar> args) {
   return sum;
 }
 
+uint32_t half_fma(std::span<const Scalar> args, uint32_t shift) {
+  const auto half = [&](size_t i) { return double{f16_to_float(static_cast<uint16_t>(low_bits(args[i]) >> shift))}; };
+  return uint32_t{std::bit_cast<uint16_t>(static_cast<_Float16>(half(0) * half(1) + half(2)))} << shift;
+}
+
 }  // namespace
 
 Scalar evaluate(const Node& node, std::span<const Scalar> args) {
   if (node.op == Op::kConstant) return {node.integer, node.real};
-  if (args.empty() || node.op == Op::kLoad || node.op == Op::kLaneReduce) fail("this operation needs a context");
+  if (args.empty() || !node.name.empty() || node.op == Op::kLaneReduce) fail("this operation needs a context");
   const Scalar a = args[0];
   const Scalar b = args.size() > 1 ? args[1] : Scalar{};
   const bool reals = node.args[0]->type == Type::kF32;
@@ -76,6 +81,7 @@ Scalar evaluate(const Node& node, std::span<const Scalar> args) {
       for (uint32_t i = 0; i < 4; ++i) bits |= (low_bits(args[i]) & 0xFFU) << (8 * i);
       return word(bits);
     }
+    case Op::kHalvesFma: return word(half_fma(args, 0) | half_fma(args, 16));
     default: return dot(args);
   }
 }

@@ -69,7 +69,10 @@ Type result_type(Node& node) {
     case Op::kShiftRight:
     case Op::kSignExtend:
     case Op::kPackBytes:
+    case Op::kHalvesFma:
     case Op::kDot: return from(Type::kI32, Type::kI32);
+    case Op::kMatrix: return args.back()->type;
+    case Op::kTile: return Type::kTile;
     case Op::kToFloat:
     case Op::kHalfToFloat: return from(Type::kI32, Type::kF32);
     case Op::kToInt:
@@ -82,22 +85,23 @@ Type result_type(Node& node) {
 }  // namespace
 
 int bits_of(Type type) {
-  constexpr std::array kBits = {1, 32, 32, 16, 16, 8, 8, 4, 2, 1};
+  constexpr std::array kBits = {1, 32, 32, 16, 16, 8, 8, 4, 2, 1, 32};
   return kBits[static_cast<size_t>(type)];
 }
 
 std::string_view name_of(Type type) {
-  constexpr std::array kNames = {"bool", "i32", "f32", "f16", "bf16", "i8", "u8", "u4", "u2", "u1"};
+  constexpr std::array kNames = {"bool", "i32", "f32", "f16", "bf16", "i8", "u8", "u4", "u2", "u1", "tile"};
   return kNames[static_cast<size_t>(type)];
 }
 
 Type widened(Type stored) {
+  if (stored == Type::kTile) return stored;
   return stored == Type::kF32 || stored == Type::kF16 || stored == Type::kBF16 ? Type::kF32 : Type::kI32;
 }
 
 Bounds bounds_of(Type stored) {
   if (stored == Type::kI8) return {-128, 127};
-  if (stored == Type::kI32 || widened(stored) == Type::kF32) return {};
+  if (stored == Type::kI32 || widened(stored) != Type::kI32) return {};
   return {0, (int64_t{1} << bits_of(stored)) - 1};
 }
 
@@ -106,7 +110,9 @@ Expr::Expr(float value) : Expr(constant(Type::kF32, {.real = value})) {}
 
 Expr make(Node node) {
   node.type = result_type(node);
-  if (node.op == Op::kConstant || node.op == Op::kVariable || node.op == Op::kLoad) return seal(std::move(node));
+  const bool is_named =
+      node.op == Op::kVariable || node.op == Op::kLoad || node.op == Op::kMatrix || node.op == Op::kTile;
+  if (node.op == Op::kConstant || is_named) return seal(std::move(node));
   const bool divides = (node.op == Op::kDiv || node.op == Op::kMod) && node.type == Type::kI32;
   if (divides && node.args[1]->bounds.high <= 0) fail("an integer is divided by a number that is not positive");
   if (node.op != Op::kLaneReduce && std::ranges::all_of(node.args, [](auto& a) { return a->op == Op::kConstant; })) {

@@ -14,7 +14,8 @@
 
 namespace treadle::ir {
 
-enum class Type : uint8_t { kBool, kI32, kF32, kF16, kBF16, kI8, kU8, kU4, kU2, kU1 };
+// kTile is a whole operand of an opaque matrix instruction. Only per-lane kernels have it.
+enum class Type : uint8_t { kBool, kI32, kF32, kF16, kBF16, kI8, kU8, kU4, kU2, kU1, kTile };
 
 int bits_of(Type type);
 std::string_view name_of(Type type);
@@ -71,6 +72,16 @@ enum class Op : uint8_t {
   // args[0], combined by `reducer` over the `width` threads whose ids differ from this one's only in the digit
   // (id / `integer`) % `width`. They lie in one subgroup, all take part, and all get the result.
   kLaneReduce,
+  // args[0] * args[1] + args[2], on words that each hold two f16s; rounds once.
+  kHalvesFma,
+  // Register `integer` of the sums that the kernel's matrix instruction `name` gives. The args are this lane's words
+  // of a, its words of b, and its sums so far. All lanes of the subgroup take part, and nodes that differ only in
+  // `integer` are one instruction. An opaque instruction takes three tiles and gives one.
+  kMatrix,
+  // Operand `integer` (0 is a, 1 is b, 2 is c) of the opaque instruction `name`. For a and b, args[0] is the load of
+  // the first word, and args[1] and args[2] are the elements from one row, and from one k, to the next; one of them
+  // is 1. For c, args[0] fills the tile. Storing a tile to an f32 buffer writes its rows one after another.
+  kTile,
 };
 
 enum class Reducer : uint8_t { kNone, kSum, kMax, kMin };

@@ -20,6 +20,12 @@ const Buffer& Kernel::buffer(const std::string& name) const {
 
 Buffer& Kernel::buffer(const std::string& name) { return const_cast<Buffer&>(std::as_const(*this).buffer(name)); }
 
+const MatrixInstruction& Kernel::instruction(const std::string& name) const {
+  const auto found = std::ranges::find(instructions, name, &MatrixInstruction::name);
+  if (found == instructions.end()) fail("kernel ", this->name, " has no matrix instruction ", name);
+  return *found;
+}
+
 int Kernel::argument_count() const {
   int count = 0;
   for (const Buffer& buffer : buffers) count = std::max(count, buffer.argument + 1);

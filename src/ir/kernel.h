@@ -16,6 +16,7 @@
 
 #include "ir/expr.h"
 #include "ir/layout.h"
+#include "ir/matrix.h"
 
 namespace treadle::ir {
 
@@ -70,6 +71,7 @@ enum class LoopKind : uint8_t {
   kVector,  // SIMD lanes of a CPU; in a per-lane kernel, the innermost loop, of constant extent
   kThread,  // threads of a GPU group: the variable is (thread id / thread_stride) % extent
   kGroup,   // groups of the launch: GPU workgroups, or tasks for the CPU's threads
+  kMatrix,  // m, n and perhaps k of a matrix instruction, nested in that order; they take a subgroup's threads
 };
 
 struct Statement;
@@ -85,6 +87,8 @@ struct Loop {
   int64_t thread_stride = 0;
   std::vector<std::string> locals;  // buffers that live for one turn
   Body body;
+  std::string instruction;  // of a matrix loop
+  int loads_ahead = 0;      // a serial loop reads its arguments this many turns before it uses them
 
   const std::string& name() const { return variable->name; }
 };
@@ -132,6 +136,8 @@ struct Kernel {
   std::vector<Expr> scalars;    // variables whose values come with the launch
   Body body;
 
+  std::vector<MatrixInstruction> instructions;  // those that it uses
+
   // Per-lane kernels only.
   Expr groups;            // in terms of the scalars
   int threads = 1;        // in a group
@@ -140,6 +146,7 @@ struct Kernel {
   // Throws if there is none of that name.
   const Buffer& buffer(const std::string& name) const;
   Buffer& buffer(const std::string& name);
+  const MatrixInstruction& instruction(const std::string& name) const;
   int argument_count() const;
 };
 

@@ -61,6 +61,9 @@ Spelling spelling_of(const Node& node) {
     case Op::kPackBytes: return {"pack_bytes"};
     case Op::kDot: return {"dot"};
     case Op::kLaneReduce: return {"lane_reduce"};
+    case Op::kHalvesFma: return {"halves_fma"};
+    case Op::kMatrix: return {"matrix"};
+    case Op::kTile: return {"tile"};
   }
   return {};
 }
@@ -75,6 +78,8 @@ std::string attributes_of(const Node& node) {
     case Op::kSignExtend: return cat(", bits=", node.integer);
     case Op::kHalfToFloat: return cat(", half=", node.integer);
     case Op::kDot: return cat(", largest=", node.integer);
+    case Op::kMatrix: return cat(", ", node.name, ", register=", node.integer);
+    case Op::kTile: return cat(", ", node.name, ", operand=", pick(node.integer, {"a", "b", "c"}));
     case Op::kLaneReduce:
       return cat(", ", pick(node.reducer, {"none", "sum", "max", "min"}), ", width=", node.width,
                  ", stride=", node.integer);
@@ -236,8 +241,10 @@ class KernelPrinter {
     const std::string extent = exprs.print(loop.extent);
     if (loop.extent) declared_.variables[loop.name()] = {0, loop.extent->bounds.high - 1};
     std::string text = cat("for ", exprs.variable(*loop.variable), " in ",
-                           pick(loop.kind, {"range", "unrolled", "vector", "threads", "groups"}), '(', extent,
+                           pick(loop.kind, {"range", "unrolled", "vector", "threads", "groups", "matrix"}), '(', extent,
                            loop.thread_stride != 0 ? cat(", stride=", loop.thread_stride) : "", ')');
+    if (!loop.instruction.empty()) text += cat(" of ", loop.instruction);
+    if (loop.loads_ahead != 0) text += cat(" loads ", loop.loads_ahead, " ahead");
     if (!loop.reduces.empty()) text += cat(" reduces ", loop.reduces);
     if (!loop.locals.empty()) text += cat(" with ", join(loop.locals));
     line(exprs, text + ':');

@@ -21,6 +21,7 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
   Lowered lowered = split_launches(scheduled);
   for (Launch& launch : lowered.launches) {
     ir::Kernel& kernel = launch.kernel;
+    fix_single_turns(kernel);
     skip_idle_turns(kernel);
     initialize_reductions(kernel);
     distribute_registers(kernel, target);

@@ -10,6 +10,10 @@ namespace treadle::lower {
 // between launches move to the workspace.
 Lowered split_launches(const ir::Kernel& scheduled);
 
+// Puts 0 for the variable of each loop that has one turn. Schedules need such variables to tell loops apart, but they
+// would hide that two indices are equal.
+void fix_single_turns(ir::Kernel& kernel);
+
 // Where a guard rules out all that a turn of a loop would write, skips the turn, with the tiles that it computes.
 void skip_idle_turns(ir::Kernel& kernel);
 

@@ -1,1 +1,1 @@
-treadle_library(treadle_target USES treadle_support)
+treadle_library(treadle_target USES treadle_ir treadle_support)

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "ir/matrix.h"
 #include "target/target.h"
 
 namespace treadle::target {
@@ -19,5 +20,10 @@ struct DotInstruction {
 // The best first.
 std::span<const DotInstruction> dot_instructions();
 const DotInstruction& best_dot_instruction(const Target& target);
+
+// The best first.
+std::span<const ir::MatrixInstruction> matrix_instructions();
+// Null if the target has none for that element.
+const ir::MatrixInstruction* best_matrix_instruction(const Target& target, ir::Element element);
 
 }  // namespace treadle::target

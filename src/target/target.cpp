@@ -1,6 +1,7 @@
 #include "target/target.h"
 
 #include <algorithm>
+#include <array>
 
 #include "support/error.h"
 
@@ -83,6 +84,11 @@ Target vulkan_target(const runtime::DeviceInfo& device) {
 }
 
 }  // namespace
+
+std::string Target::driver() const {
+  constexpr std::array kDrivers = {"cpu", "vulkan", "rocm", "cuda"};
+  return kDrivers[static_cast<size_t>(backend)];
+}
 
 Target target_for(const runtime::DeviceInfo& device) {
   if (device.driver == "vulkan") return vulkan_target(device);

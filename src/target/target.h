@@ -9,12 +9,13 @@
 
 namespace treadle::target {
 
-enum class Backend : uint8_t { kCpu, kVulkan };
+enum class Backend : uint8_t { kCpu, kVulkan, kAmd, kNvidia };
 
 struct Target {
   std::string name;
   Backend backend = Backend::kCpu;
-  std::set<std::string> features;  // what the code may use, named as in runtime::DeviceInfo
+  std::string architecture;        // "gfx1100" or "sm_90"; empty for the other back ends
+  std::set<std::string> features;  // what the code may use; on a CPU and on Vulkan, named as in runtime::DeviceInfo
   int compute_units = 1;
 
   // A CPU
@@ -26,9 +27,16 @@ struct Target {
   int max_threads = 1;
   int max_shared_bytes = 0;
 
+  // Peaks of a typical device, for models of speed; 0 if unknown.
+  double bytes_per_second = 0;
+  double vector_operations_per_second = 0;
+  double matrix_operations_per_second = 0;
+
   bool has(const std::string& feature) const { return features.contains(feature); }
   bool is_gpu() const { return backend != Backend::kCpu; }
-  std::string driver() const { return is_gpu() ? "vulkan" : "cpu"; }
+  std::string driver() const;
+  // What a device must have to run the code.
+  std::set<std::string> needed_features() const { return architecture.empty() ? features : std::set{architecture}; }
 };
 
 Target target_for(const runtime::DeviceInfo& device);

@@ -135,6 +135,9 @@ Id Expressions::emit_operation(const ir::Node& node, const Words& args) {
     case Op::kVariable:
     case Op::kLoad:
     case Op::kMod:
+    case Op::kHalvesFma:
+    case Op::kMatrix:
+    case Op::kTile:
     case Op::kDot: break;
   }
   fail("operation ", static_cast<int>(node.op), " has no instruction for the type ", ir::name_of(node.type));

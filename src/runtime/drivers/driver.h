@@ -17,14 +17,16 @@ namespace treadle::runtime {
 enum class DeviceKind : uint8_t { kDiscreteGpu, kIntegratedGpu, kCpu, kSoftwareGpu };  // best first
 
 struct DeviceInfo {
-  std::string driver;  // "cpu" or "vulkan"
+  std::string driver;  // "cpu", "vulkan", "rocm" or "cuda"
   int index = 0;       // among that driver's devices
   std::string name;
   DeviceKind kind = DeviceKind::kCpu;
   // cpu: "x86-64" or "aarch64", and LLVM's names for what the processor and the system support ("avx2", "fma",
   // "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avxvnni").
-  // vulkan: "storage8", "storage16", "int8-dot" (only if accelerated), and "subgroup-N" for each size N that a
-  // kernel may ask for, with full subgroups and arithmetic, clustered and shuffle operations.
+  // vulkan: "storage8", "storage16", "float16", "int8-dot" (only if accelerated), "subgroup-N" for each size N that a
+  // kernel may ask for, with full subgroups and arithmetic, clustered and shuffle operations, and "matrix-MxNxK" for
+  // each cooperative matrix of f16 with f32 sums.
+  // rocm: the processor, as "gfx1100". cuda: "sm_80" and each later version that the device can run.
   std::set<std::string> features;
   int compute_units = 0;     // threads in use, or a GPU's cores; 0 if the driver does not tell
   int max_threads = 1;       // in a group
@@ -61,6 +63,7 @@ struct BufferRef {
 //                    void* scratch), in an ELF shared object. `scratch` is the thread's own, aligned to 64 bytes.
 // vulkan: a SPIR-V module. Push constants hold each buffer's device address, then the scalars, then the number to
 //         add to WorkgroupId.x, so that a launch can be cut into several dispatches.
+// rocm:   a code object. cuda: PTX. The parameters are the addresses, then the scalars. Shared memory is static.
 struct KernelInfo {
   std::string entry;
   int buffer_count = 0;
@@ -122,7 +125,7 @@ struct DriverReport {
 
 std::vector<DriverReport> list_devices();
 
-// `name` is "auto", "cpu" or "vulkan[:N]". A named device is opened or refused, never replaced.
+// `name` is "auto", "cpu", "vulkan[:N]", "rocm[:N]" or "cuda[:N]". A named device is opened or refused, never replaced.
 std::unique_ptr<Device> open_device(std::string_view name, const DeviceOptions& options = {});
 
 }  // namespace treadle::runtime

@@ -1,0 +1,34 @@
+// An instruction with which a subgroup computes c[m, n] += the sum over k of a[m, k] * b[n, k].
+#pragma once
+
+#include <string>
+
+#include "ir/layout.h"
+
+namespace treadle::ir {
+
+enum class Element : uint8_t { kF16, kBF16, kI8, kFP8 };
+
+struct MatrixInstruction {
+  std::string name;
+  std::string feature;              // of the targets that have it
+  Element element = Element::kF16;  // of a and b; sums are i32 for kI8, and otherwise f32
+  int64_t m = 16;
+  int64_t n = 16;
+  int64_t k = 16;
+  int lanes = 32;
+  // Which lane holds an element, and where: places count elements from the low bits of its first register up.
+  // Lanes that differ only in bits that no digit names must hold equal values.
+  Layout a;  // of [m, k]
+  Layout b;  // of [n, k]
+  Layout c;  // of [m, n]
+  // The driver keeps the real layouts secret, so operands come from memory and sums leave through it. Then `a` and
+  // `b` are empty, and `c` is where lowering puts the sums afterwards.
+  bool opaque = false;
+
+  int element_bits() const { return element == Element::kF16 || element == Element::kBF16 ? 16 : 8; }
+  // The registers that an operand takes in each lane.
+  int64_t words(const Layout& operand) const { return operand.size() * element_bits() / 32; }
+};
+
+}  // namespace treadle::ir
