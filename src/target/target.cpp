@@ -4,6 +4,7 @@
 #include <array>
 
 #include "support/error.h"
+#include "target/vulkan_targets.h"
 
 namespace treadle::target {
 namespace {
@@ -42,47 +43,6 @@ Target cpu_target(const CpuLevel& level) {
           .vector_registers = level.vector_registers};
 }
 
-// For a driver that does not tell.
-constexpr int kTypicalGpuUnits = 48;
-
-std::vector<Target> portable_vulkan() {
-  return {{.name = "vulkan:subgroup-32",
-           .backend = Backend::kVulkan,
-           .features = {"subgroup-32", "int8-dot", "storage8", "storage16"},
-           .compute_units = kTypicalGpuUnits,
-           .subgroup_size = 32,
-           .max_threads = 1024,
-           .max_shared_bytes = 32768},
-          // Only what Vulkan 1.3 promises.
-          {.name = "vulkan:baseline",
-           .backend = Backend::kVulkan,
-           .compute_units = kTypicalGpuUnits,
-           .max_threads = 128,
-           .max_shared_bytes = 16384}};
-}
-
-Target vulkan_target(const runtime::DeviceInfo& device) {
-  Target target{.name = "vulkan",
-                .backend = Backend::kVulkan,
-                .compute_units = device.compute_units > 0 ? device.compute_units : kTypicalGpuUnits,
-                .max_threads = device.max_threads,
-                .max_shared_bytes = device.max_shared_bytes};
-  if (device.kind == runtime::DeviceKind::kSoftwareGpu) {
-    target.compute_units = 4;
-    target.max_threads = std::min(target.max_threads, 128);
-  }
-  for (const std::string& feature : device.features) {
-    if (!feature.starts_with("subgroup-")) target.features.insert(feature);
-  }
-  for (const int size : {32, 64, 16, 8}) {
-    if (!device.features.contains(cat("subgroup-", size))) continue;
-    target.subgroup_size = size;
-    target.features.insert(cat("subgroup-", size));
-    break;
-  }
-  return target;
-}
-
 }  // namespace
 
 std::string Target::driver() const {
@@ -91,7 +51,7 @@ std::string Target::driver() const {
 }
 
 Target target_for(const runtime::DeviceInfo& device) {
-  if (device.driver == "vulkan") return vulkan_target(device);
+  if (device.driver == "vulkan") return vulkan_target_for(device);
   for (const CpuLevel& level : cpu_levels()) {
     if (std::ranges::includes(device.features, level.features)) return cpu_target(level);
   }
@@ -99,7 +59,7 @@ Target target_for(const runtime::DeviceInfo& device) {
 }
 
 std::vector<Target> targets_named(const std::string& name) {
-  std::vector<Target> known = portable_vulkan();
+  std::vector<Target> known = portable_vulkan_targets();
   for (const CpuLevel& level : cpu_levels()) known.push_back(cpu_target(level));
   // A bare driver name stands for all its targets, so that the package runs on any such device.
   std::vector<Target> chosen;
@@ -108,6 +68,10 @@ std::vector<Target> targets_named(const std::string& name) {
     if (target.name == lowercase(name) || target.driver() == lowercase(name)) chosen.push_back(target);
     names.push_back(target.name);
   }
+  // One device's own target is no part of "vulkan".
+  const Target deck = steam_deck_target();
+  if (lowercase(name) == deck.name || lowercase(name) == "steamdeck") return {deck};
+  names.push_back(deck.name);
   if (chosen.empty()) fail("unknown target '", name, "'; the targets are ", join(names));
   return chosen;
 }

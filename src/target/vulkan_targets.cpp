@@ -1,0 +1,75 @@
+#include "target/vulkan_targets.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace treadle::target {
+namespace {
+
+// For a driver that does not tell.
+constexpr int kTypicalGpuUnits = 48;
+// NVIDIA's limit. AMD's is 64 KiB.
+constexpr int kCommonSharedBytes = 49152;
+
+}  // namespace
+
+std::vector<Target> portable_vulkan_targets() {
+  return {{.name = "vulkan:matrix-32",
+           .backend = Backend::kVulkan,
+           .features = {"subgroup-32", "int8-dot", "storage8", "storage16", "float16", "matrix-16x16x16"},
+           .compute_units = kTypicalGpuUnits,
+           .subgroup_size = 32,
+           .max_threads = 1024,
+           .max_shared_bytes = kCommonSharedBytes},
+          {.name = "vulkan:subgroup-32",
+           .backend = Backend::kVulkan,
+           .features = {"subgroup-32", "int8-dot", "storage8", "storage16"},
+           .compute_units = kTypicalGpuUnits,
+           .subgroup_size = 32,
+           .max_threads = 1024,
+           .max_shared_bytes = 32768},
+          // Only what Vulkan 1.3 promises.
+          {.name = "vulkan:baseline",
+           .backend = Backend::kVulkan,
+           .compute_units = kTypicalGpuUnits,
+           .max_threads = 128,
+           .max_shared_bytes = 16384}};
+}
+
+// It asks for nothing that NVIDIA's GPUs lack, so that its packages can be checked on one.
+Target steam_deck_target() {
+  return {.name = "vulkan:steamdeck",
+          .backend = Backend::kVulkan,
+          .features = {"subgroup-32", "int8-dot", "storage8", "storage16", "float16"},
+          .compute_units = 8,
+          .subgroup_size = 32,
+          .max_threads = 1024,
+          .max_shared_bytes = kCommonSharedBytes,
+          .bytes_per_second = 88e9,  // 128 bits of LPDDR5-5500
+          .vector_operations_per_second = 1.6e12};
+}
+
+Target vulkan_target_for(const runtime::DeviceInfo& device) {
+  Target target{.name = "vulkan",
+                .backend = Backend::kVulkan,
+                .compute_units = device.compute_units > 0 ? device.compute_units : kTypicalGpuUnits,
+                .max_threads = device.max_threads,
+                .max_shared_bytes = device.max_shared_bytes};
+  if (device.kind == runtime::DeviceKind::kSoftwareGpu) {
+    target.compute_units = 4;
+    target.max_threads = std::min(target.max_threads, 128);
+  }
+  for (const std::string& feature : device.features) {
+    if (!feature.starts_with("subgroup-")) target.features.insert(feature);
+  }
+  for (const int size : {32, 64, 16, 8}) {
+    if (!device.features.contains(cat("subgroup-", size))) continue;
+    target.subgroup_size = size;
+    target.features.insert(cat("subgroup-", size));
+    break;
+  }
+  return target;
+}
+
+}  // namespace treadle::target
