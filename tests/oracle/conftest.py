@@ -9,6 +9,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TIME_LIMIT_SECONDS = 1200
+# Where the models run. A machine that names its own devices may have no validation layer.
+CHOSEN_DEVICES = os.environ.get("TREADLE_TEST_DEVICES", "")
+DEVICES = (CHOSEN_DEVICES or "cpu,vulkan").split(",")
 
 
 def pytest_addoption(parser):
@@ -37,6 +40,7 @@ class Treadle:
             **os.environ,
             "TREADLE_CACHE": self.cache,
             "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+            "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
             "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
             "VK_KHRONOS_VALIDATION_LOG_FILENAME": self.validation_log,
@@ -65,7 +69,7 @@ class Treadle:
         if self.validation_log.exists():
             complaints = self.validation_log.read_text(errors="replace").strip()
             assert not complaints, f"{command}: the validation layer says:\n{complaints[:4000]}"
-        elif result.returncode == 0 and "--device vulkan" in command.lower().replace("=", " "):
+        elif not CHOSEN_DEVICES and result.returncode == 0 and "--device vulkan" in command.lower().replace("=", " "):
             # The layer makes its log as it loads. Without one, silence would prove nothing.
             pytest.fail(f"{command} ran without the validation layer: set VK_ADD_LAYER_PATH, as ./dev does")
         assert result.returncode >= 0, f"{command} died of signal {-result.returncode}:\n{result.stderr}"
@@ -74,6 +78,14 @@ class Treadle:
 
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
+
+    def error(self, *args, status=1, **options):
+        """The message of a command that must fail."""
+        result = self(*args, check=False, **options)
+        assert (result.returncode, result.stdout) == (status, "")
+        message = result.stderr[result.stderr.index("error: ") :]
+        assert len(message.splitlines()) <= 2
+        return message
 
 
 @pytest.fixture(scope="session")
@@ -90,3 +102,8 @@ def data():
     if not folder:
         pytest.skip("TREADLE_TEST_DATA does not name the folder of test models and texts")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def device(request):
+    return request.param

@@ -35,14 +35,6 @@ def copy_model(source, folder):
     return folder
 
 
-def error_of(treadle, status, *args, **options):
-    result = treadle(*args, check=False, **options)
-    assert (result.returncode, result.stdout) == (status, "")
-    message = result.stderr[result.stderr.index("error: ") :]
-    assert len(message.splitlines()) <= 2
-    return message
-
-
 @pytest.fixture(scope="module")
 def stories(data):
     return data / "stories260K"
@@ -102,16 +94,16 @@ def test_version_and_help(treadle):
     ],
 )
 def test_wrong_flags_exit_with_2(treadle, line, named):
-    assert named in error_of(treadle, 2, *line.split())
+    assert named in treadle.error(*line.split(), status=2)
 
 
 def test_a_missing_model_is_named(treadle, tmp_path):
-    assert "absent.gguf" in error_of(treadle, 1, "generate", tmp_path / "absent.gguf", "--prompt", "a")
+    assert "absent.gguf" in treadle.error("generate", tmp_path / "absent.gguf", "--prompt", "a")
 
 
 @pytest.mark.parametrize("device", ["vulkan:99", "cuda:99"])
 def test_a_missing_device_is_refused_and_not_replaced(treadle, stories, device):
-    assert device[:-3] in error_of(treadle, 1, "generate", stories, "--prompt", "a", "--device", device).lower()
+    assert device[:-3] in treadle.error("generate", stories, "--prompt", "a", "--device", device).lower()
 
 
 def test_devices_lists_the_cpu_and_says_why_vulkan_is_unusable(treadle, tmp_path):
@@ -142,7 +134,7 @@ def test_a_value_is_taken_as_typed(treadle, stories, tmp_path, text):
 
 def test_a_template_error_exits_with_1(treadle, chat_model, tmp_path):
     (tmp_path / "request").write_text(json.dumps({"messages": [{"role": "user", "content": "refuse"}]}))
-    assert "the template says no" in error_of(treadle, 1, "tokenize", chat_model, "--chat", tmp_path / "request")
+    assert "the template says no" in treadle.error("tokenize", chat_model, "--chat", tmp_path / "request")
 
 
 def test_a_full_disk_is_an_error(treadle):
@@ -195,8 +187,8 @@ def test_generate_from_ids_needs_no_tokenizer(treadle, stories, tmp_path):
     command = ["generate", tmp_path, "--random-weights", "--max-tokens", 3, "--ignore-eos", *GREEDY]
     result = treadle.json(*command, "--prompt-ids", "1, 2,3")
     assert (result["prompt_ids"], len(result["token_ids"]), result["text"]) == ([1, 2, 3], 3, None)
-    assert "--prompt-ids" in error_of(treadle, 1, *command, "--prompt", "a")
-    assert "512" in error_of(treadle, 1, *command, "--prompt-ids", 512)
+    assert "--prompt-ids" in treadle.error(*command, "--prompt", "a")
+    assert "512" in treadle.error(*command, "--prompt-ids", 512)
 
 
 @pytest.mark.parametrize("device", ["CPU", "Vulkan:0"])
@@ -208,9 +200,9 @@ def test_a_package_runs_without_its_source(treadle, package, device):
 def test_a_package_keeps_how_it_was_compiled(treadle, package, tmp_path):
     command = ["generate", package, "--prompt", "a", "--max-tokens", 1]
     treadle(*command, "--quantization", "f32")
-    assert re.search("f32.*q4_0", error_of(treadle, 1, *command, "--quantization", "q4_0"))
-    assert re.search("f32.*f16", error_of(treadle, 1, *command, "--kv-cache", "f16"))
-    assert "package" in error_of(treadle, 1, "compile", package, "-o", tmp_path / "again")
+    assert re.search("f32.*q4_0", treadle.error(*command, "--quantization", "q4_0"))
+    assert re.search("f32.*f16", treadle.error(*command, "--kv-cache", "f16"))
+    assert "package" in treadle.error("compile", package, "-o", tmp_path / "again")
 
 
 def test_inspect_describes_and_extracts_a_package(treadle, package, tmp_path):
@@ -229,7 +221,7 @@ def test_bench_reports_rates_and_skips_a_part(treadle, stories):
     assert both["prefill_tokens_per_second"] > 0 and both["decode_tokens_per_second"] > 0
     assert both["device"] == "cpu" and max(kernel["launches"] for kernel in both["profile"]["decode"]) >= 5
     assert treadle.json(*command, "--prefill", 0)["prefill_tokens_per_second"] is None
-    assert re.search("600.*512", error_of(treadle, 1, *command, "--prefill", 600))
+    assert re.search("600.*512", treadle.error(*command, "--prefill", 600))
 
 
 def test_eval_scores_each_window_as_generate_does(treadle, stories, tmp_path):
@@ -259,7 +251,7 @@ def test_eval_compares_with_the_model_as_stored(treadle, stories):
 
 
 def test_chat_without_a_template_points_to_generate(treadle, stories):
-    assert "treadle generate" in error_of(treadle, 1, "chat", stories, input="Hi\n")
+    assert "treadle generate" in treadle.error("chat", stories, input="Hi\n")
 
 
 def test_piped_chat_reuses_its_cache_and_obeys_commands(treadle, chat_model):
@@ -272,7 +264,7 @@ def test_piped_chat_reuses_its_cache_and_obeys_commands(treadle, chat_model):
 
 
 def test_piped_chat_stops_at_a_mistake(treadle, chat_model):
-    assert "top_p=7" in error_of(treadle, 1, "chat", chat_model, input="/set top_p=7\nHi\n")
+    assert "top_p=7" in treadle.error("chat", chat_model, input="/set top_p=7\nHi\n")
 
 
 def test_chat_says_when_it_drops_turns(treadle, chat_model):
