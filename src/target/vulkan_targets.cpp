@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "target/instructions.h"
 
 namespace treadle::target {
 namespace {
@@ -61,13 +62,16 @@ Target vulkan_target_for(const runtime::DeviceInfo& device) {
     target.max_threads = std::min(target.max_threads, 128);
   }
   for (const std::string& feature : device.features) {
-    if (!feature.starts_with("subgroup-")) target.features.insert(feature);
+    if (!feature.starts_with("subgroup-") && !feature.starts_with("matrix-")) target.features.insert(feature);
   }
   for (const int size : {32, 64, 16, 8}) {
     if (!device.features.contains(cat("subgroup-", size))) continue;
     target.subgroup_size = size;
     target.features.insert(cat("subgroup-", size));
     break;
+  }
+  for (const ir::MatrixInstruction& row : matrix_instructions()) {
+    if (row.lanes == target.subgroup_size && device.features.contains(row.feature)) target.features.insert(row.feature);
   }
   return target;
 }

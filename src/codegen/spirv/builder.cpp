@@ -24,6 +24,11 @@ Words string_literal(std::string_view text) {
 
 }  // namespace
 
+void Builder::allow_matrices() {
+  capabilities_.insert({spv::CapabilityCooperativeMatrixKHR, spv::CapabilityVulkanMemoryModel,
+                        spv::CapabilityVulkanMemoryModelDeviceScope});
+}
+
 void Builder::decorate(Id target, spv::Decoration decoration, const Words& values) {
   append(decorations_, spv::OpDecorate, {target, decoration}, values);
 }
@@ -92,14 +97,23 @@ Words Builder::finish(std::string_view entry_name, int threads) {
 
   Words module = {spv::MagicNumber, kVersion, /*generator=*/0, /*bound=*/next_id_, /*schema=*/0};
   for (const spv::Capability capability : capabilities_) append(module, spv::OpCapability, {capability});
+  if (has(spv::CapabilityCooperativeMatrixKHR)) {
+    append(module, spv::OpExtension, {}, string_literal("SPV_KHR_cooperative_matrix"));
+  }
   append(module, spv::OpExtInstImport, {glsl_}, string_literal("GLSL.std.450"));
-  append(module, spv::OpMemoryModel, {spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450});
+  const spv::MemoryModel model =
+      has(spv::CapabilityVulkanMemoryModel) ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450;
+  append(module, spv::OpMemoryModel, {spv::AddressingModelPhysicalStorageBuffer64, model});
   Words name_and_interface = string_literal(entry_name);
   extend(name_and_interface, interface_);
   append(module, spv::OpEntryPoint, {spv::ExecutionModelGLCompute, function}, name_and_interface);
   append(module, spv::OpExecutionMode, {function, spv::ExecutionModeLocalSize, static_cast<uint32_t>(threads), 1, 1});
   // Without this a driver may assume that no f32 is infinite.
   append(module, spv::OpExecutionMode, {function, spv::ExecutionModeSignedZeroInfNanPreserve, 32});
+  if (has(spv::CapabilityRoundingModeRTE)) {
+    append(module, spv::OpExecutionMode, {function, spv::ExecutionModeRoundingModeRTE, 16});
+    append(module, spv::OpExecutionMode, {function, spv::ExecutionModeSignedZeroInfNanPreserve, 16});
+  }
   extend(module, decorations_);
   extend(module, declarations_);
 

@@ -20,6 +20,9 @@ class Builder {
   Id new_id() { return next_id_++; }
 
   void require(spv::Capability capability) { capabilities_.insert(capability); }
+  bool has(spv::Capability capability) const { return capabilities_.contains(capability); }
+  // Cooperative matrices, and with them Vulkan's memory model. Comes before any access to memory.
+  void allow_matrices();
   void decorate(Id target, spv::Decoration decoration, const Words& values = {});
   void decorate_member(Id structure, uint32_t member, spv::Decoration decoration, const Words& values = {});
 

@@ -35,9 +35,10 @@ Op pairwise_operation(ir::Reducer reducer) {
 
 }  // namespace
 
-Expressions::Expressions(const ir::Kernel& kernel, Builder& builder, Types& types, Inputs inputs, Memory& memory,
-                         ValueCache<Elements>& cache)
-    : subgroup_size_(kernel.subgroup_size),
+Expressions::Expressions(const ir::Kernel& kernel, const target::Target& target, Builder& builder, Types& types,
+                         Inputs inputs, Memory& memory, ValueCache<Elements>& cache)
+    : kernel_(kernel),
+      has_halves_(target.has("float16")),
       builder_(builder),
       types_(types),
       inputs_(std::move(inputs)),
@@ -69,6 +70,8 @@ Id Expressions::load(const ir::Expr& load) {
 Id Expressions::emit(const ir::Expr& expr) {
   const ir::Node& node = *expr;
   if (node.op == Op::kDot) return add_dots(node, 0);
+  if (node.op == Op::kHalvesFma) return halves_fma(node);
+  if (node.op == Op::kTile || node.op == Op::kMatrix) return tile(node);
   if (node.op == Op::kAdd) {
     for (const int side : {1, 0}) {
       const ir::Expr& dot = node.args[side];
@@ -116,11 +119,7 @@ Id Expressions::emit_operation(const ir::Node& node, const Words& args) {
       const Id pair = builder_.emit_glsl(GLSLstd450UnpackHalf2x16, types_.vector(type, 2), args);
       return builder_.emit(spv::OpCompositeExtract, type, {pair, static_cast<uint32_t>(node.integer)});
     }
-    case Op::kFloatsToHalves: {
-      const Id pair = builder_.emit(spv::OpCompositeConstruct, types_.vector(types_.real(), 2),
-                                    {round_to_half(args[0]), round_to_half(args[1])});
-      return builder_.emit_glsl(GLSLstd450PackHalf2x16, type, {pair});
-    }
+    case Op::kFloatsToHalves: return floats_to_halves(args);
     case Op::kAbs: return glsl(GLSLstd450FAbs);
     case Op::kRound: return glsl(GLSLstd450RoundEven);
     case Op::kSqrt: return glsl(GLSLstd450Sqrt);
@@ -172,6 +171,15 @@ Id Expressions::pack_bytes(const Words& bytes) {
   return word;
 }
 
+Id Expressions::floats_to_halves(const Words& floats) {
+  const Id pair = builder_.emit(spv::OpCompositeConstruct, types_.vector(types_.real(), 2),
+                                has_halves_ ? floats : Words{round_to_half(floats[0]), round_to_half(floats[1])});
+  if (!has_halves_) return builder_.emit_glsl(GLSLstd450PackHalf2x16, types_.integer(), {pair});
+  // Mesa would drop a conversion that is followed by its inverse.
+  return emit_integer(spv::OpBitcast,
+                      {exactly(builder_.emit(spv::OpFConvert, types_.vector(types_.half(), 2), {pair}))});
+}
+
 // PackHalf2x16 may round either way, and RADV truncates, so it is given a value that an f16 holds exactly.
 Id Expressions::round_to_half(Id value) {
   const Id real = types_.real();
@@ -190,6 +198,40 @@ Id Expressions::round_to_half(Id value) {
   const Id scaled = exact(spv::OpFMul, rounded, types_.real_constant(0x1p112F));
   const Id magnitude = emit_integer(spv::OpBitcast, {exact(spv::OpFMul, scaled, types_.real_constant(0x1p-112F))});
   return builder_.emit(spv::OpBitcast, real, {emit_integer(spv::OpBitwiseOr, {magnitude, masked(0x80000000U)})});
+}
+
+Id Expressions::halves_fma(const ir::Node& node) {
+  constexpr uint32_t kOnes = 0x3C003C00;
+  constexpr uint32_t kNegativeZeros = 0x80008000;
+  if (!has_halves_) fail("it computes in f16, which the target cannot; lower it for this target");
+  const Id pair = types_.vector(types_.half(), 2);
+  const auto arg = [&](int i) { return builder_.emit(spv::OpBitcast, pair, {evaluate(node.args[i])}); };
+  const auto is = [&](int i, uint32_t bits) {
+    return node.args[i]->op == Op::kConstant && static_cast<uint32_t>(node.args[i]->integer) == bits;
+  };
+  Id result = 0;
+  if (is(0, kOnes) || is(1, kOnes)) {
+    result = builder_.emit(spv::OpFAdd, pair, {arg(is(0, kOnes) ? 1 : 0), arg(2)});
+  } else if (is(2, kNegativeZeros)) {
+    result = builder_.emit(spv::OpFMul, pair, {arg(0), arg(1)});
+  } else {
+    result = builder_.emit_glsl(GLSLstd450Fma, pair, {arg(0), arg(1), arg(2)});
+  }
+  return emit_integer(spv::OpBitcast, {exactly(result)});
+}
+
+Id Expressions::tile(const ir::Node& node) {
+  const ir::MatrixInstruction& instruction = kernel_.instruction(node.name);
+  const Id sums = types_.tile(instruction, 2);
+  if (kernel_.subgroup_size != instruction.lanes) {
+    fail(instruction.name, " needs subgroups of ", instruction.lanes, ", not ", kernel_.subgroup_size);
+  }
+  if (node.op == Op::kMatrix) {
+    return builder_.emit(spv::OpCooperativeMatrixMulAddKHR, sums,
+                         {evaluate(node.args[0]), evaluate(node.args[1]), evaluate(node.args[2])});
+  }
+  if (node.integer != 2) return memory_.load_tile(node);
+  return builder_.emit(spv::OpCompositeConstruct, sums, {evaluate(node.args[0])});
 }
 
 // One chain of additions, each of which a driver folds into the dot instruction before it.
@@ -211,14 +253,14 @@ Id Expressions::add_dots(const ir::Node& dot, Id sum) {
 Id Expressions::reduce_lanes(const ir::Node& node, Id value) {
   if (node.width == 1) return value;
   const int64_t stride = node.integer;
-  if (subgroup_size_ == 0 || subgroup_size_ % (stride * node.width) != 0) {
+  if (kernel_.subgroup_size == 0 || kernel_.subgroup_size % (stride * node.width) != 0) {
     fail("a reduction over ", node.width, " threads at stride ", stride, " does not fit its subgroup size, ",
-         subgroup_size_, "; reduce through shared memory");
+         kernel_.subgroup_size, "; reduce through shared memory");
   }
   const Id type = types_.of(node.type);
   const Id scope = types_.integer_constant(spv::ScopeSubgroup);
   const spv::Op op = subgroup_operation(node.reducer, node.type == Type::kF32);
-  if (node.width == subgroup_size_) {
+  if (node.width == kernel_.subgroup_size) {
     builder_.require(spv::CapabilityGroupNonUniformArithmetic);
     return builder_.emit(op, type, {scope, spv::GroupOperationReduce, value});
   }

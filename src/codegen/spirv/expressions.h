@@ -13,8 +13,8 @@ namespace treadle::codegen::spirv {
 
 class Expressions {
  public:
-  Expressions(const ir::Kernel& kernel, Builder& builder, Types& types, Inputs inputs, Memory& memory,
-              ValueCache<Elements>& cache);
+  Expressions(const ir::Kernel& kernel, const target::Target& target, Builder& builder, Types& types, Inputs inputs,
+              Memory& memory, ValueCache<Elements>& cache);
 
   Id evaluate(const ir::Expr& expr);
   void bind(const std::string& variable, Id value) { inputs_.variables[variable] = value; }
@@ -26,7 +26,10 @@ class Expressions {
   Id load(const ir::Expr& load);
   Id divide(const ir::Node& node);
   Id pack_bytes(const Words& bytes);
+  Id floats_to_halves(const Words& floats);
   Id round_to_half(Id value);
+  Id halves_fma(const ir::Node& node);
+  Id tile(const ir::Node& node);
   // `sum` may be 0 for none.
   Id add_dots(const ir::Node& dot, Id sum);
   Id reduce_lanes(const ir::Node& node, Id value);
@@ -35,7 +38,8 @@ class Expressions {
   // Keeps the driver from merging or reordering `value`'s instruction with others.
   Id exactly(Id value);
 
-  int subgroup_size_;
+  const ir::Kernel& kernel_;
+  bool has_halves_;
   Builder& builder_;
   Types& types_;
   Inputs inputs_;

@@ -8,12 +8,21 @@
 #include "support/error.h"
 
 namespace treadle::codegen::spirv {
+namespace {
 
+using ir::Op;
 using ir::Scope;
+
+// Vulkan wants the rows of a tile aligned to this many, and counts their stride in what the pointer points to.
+constexpr int kTileWords = 4;
+
+bool is_loaded_tile(const ir::Node& node) { return node.op == Op::kTile && node.integer != 2; }
+
+}  // namespace
 
 Memory::Memory(const ir::Kernel& kernel, const target::Target& target, Builder& builder, Types& types,
                std::vector<Id> addresses, Evaluate evaluate)
-    : target_(target), builder_(builder), types_(types), evaluate_(std::move(evaluate)) {
+    : kernel_(kernel), target_(target), builder_(builder), types_(types), evaluate_(std::move(evaluate)) {
   for (const ir::Buffer& buffer : kernel.buffers) places_[buffer.name].buffer = &buffer;
   note_accesses(kernel.body);
   for (const ir::Buffer& buffer : kernel.buffers) declare(places_[buffer.name], addresses);
@@ -22,14 +31,37 @@ Memory::Memory(const ir::Kernel& kernel, const target::Target& target, Builder& 
 void Memory::note_accesses(const ir::Body& body) {
   for (const ir::Statement& statement : body) {
     ir::for_each_expr(statement, [&](const ir::Expr& expr) {
-      for (const ir::Expr& load : ir::loads_in(expr)) note_access(load->name, load->args[0], load->width);
+      ir::visit(expr, [&](const ir::Expr& part) {
+        if (part->op == Op::kLoad) note_access(part->name, part->args[0], part->width);
+        if (!is_loaded_tile(*part)) return;
+        const ir::Node& first = *part->args[0];
+        if (first.op != Op::kLoad || places_.at(first.name).buffer->scope == Scope::kRegister) {
+          fail("an operand of ", part->name, " is not in shared or global memory");
+        }
+        note_access(first.name, first.args[0], kTileWords);
+      });
     });
   }
   ir::walk(body, [&](const ir::Statement& statement, const ir::Nest&) {
-    if (const auto* store = statement.as<ir::Store>()) {
-      note_access(store->buffer, store->index, static_cast<int>(store->values.size()));
-    }
+    if (const auto* store = statement.as<ir::Store>()) note_store(*store);
   });
+}
+
+void Memory::note_store(const ir::Store& store) {
+  Place& place = places_.at(store.buffer);
+  int width = static_cast<int>(store.values.size());
+  if (store.type == ir::Type::kTile) {
+    if (width != 1) fail("a store to ", store.buffer, " has ", width, " tiles; lowering must store one at a time");
+    if (place.buffer->scope != Scope::kRegister) width = kTileWords;
+    if (place.buffer->type == ir::Type::kTile) place.tile = &origin_of(*store.values[0]);
+  }
+  note_access(store.buffer, store.index, width);
+}
+
+const ir::Node& Memory::origin_of(const ir::Node& tile) const {
+  const ir::Node* origin = tile.op == Op::kLoad ? places_.at(tile.name).tile : &tile;
+  if (origin == nullptr) fail("a tile is read from ", tile.name, " before one is stored there");
+  return *origin;
 }
 
 void Memory::note_access(const std::string& buffer, const ir::Expr& index, int width) {
@@ -44,7 +76,7 @@ void Memory::note_access(const std::string& buffer, const ir::Expr& index, int w
 void Memory::declare(Place& place, std::span<const Id> addresses) {
   const ir::Buffer& buffer = *place.buffer;
   const auto declare_array = [&](spv::StorageClass storage, uint32_t width) {
-    const Id element = types_.vector(types_.of(word_type(place)), width);
+    const Id element = types_.vector(element_type(place), width);
     const Id array = types_.array(element, static_cast<uint32_t>(buffer.bytes() / 4 / width));
     return builder_.declare_variable(types_.pointer(storage, array), storage);
   };
@@ -76,13 +108,23 @@ ir::Type Memory::word_type(const Place& place) {
   return place.buffer->scope == Scope::kRegister ? place.buffer->type : ir::Type::kI32;
 }
 
+Id Memory::element_type(const Place& place) {
+  if (word_type(place) != ir::Type::kTile) return types_.of(word_type(place));
+  if (place.tile == nullptr) fail("no tile is ever stored to ", place.buffer->name);
+  return types_.tile(kernel_.instruction(place.tile->name), place.tile->op == Op::kTile ? place.tile->integer : 2);
+}
+
 int Memory::words_at_once(const Place& place, int width) {
   const Scope scope = place.buffer->scope;
   return scope == Scope::kGlobal || (scope == Scope::kShared && width == place.widest_access) ? width : 1;
 }
 
-Words Memory::with_access(Words operands, const Place& place, uint32_t bytes) {
+Words Memory::with_access(Words operands, const Place& place, uint32_t bytes) const {
   if (place.buffer->scope == Scope::kGlobal) operands.insert(operands.end(), {spv::MemoryAccessAlignedMask, bytes});
+  // In Vulkan's memory model, a barrier orders only the accesses that are marked so.
+  if (place.buffer->scope == Scope::kShared && builder_.has(spv::CapabilityVulkanMemoryModel)) {
+    operands.push_back(spv::MemoryAccessNonPrivatePointerMask);
+  }
   return operands;
 }
 
@@ -115,7 +157,7 @@ Id Memory::shared_pointer(Place& place, const ir::Expr& index, int width) {
 }
 
 Id Memory::register_pointer(Place& place, const ir::Expr& index) {
-  const Id type = types_.pointer(spv::StorageClassFunction, types_.of(word_type(place)));
+  const Id type = types_.pointer(spv::StorageClassFunction, element_type(place));
   if (!place.constant_indices) return builder_.emit(spv::OpAccessChain, type, {place.base, evaluate_(index)});
   Id& variable = place.elements[index->integer];
   if (variable == 0) variable = builder_.declare_variable(type, spv::StorageClassFunction);
@@ -131,7 +173,7 @@ Elements Memory::load(const ir::Node& load) {
     fail(load.name, " is loaded as ", ir::name_of(load.stored), "; lowering must widen that to whole words");
   }
   Place& place = places_.at(load.name);
-  const Id word = types_.of(word_type(place));
+  const Id word = element_type(place);
   const int step = words_at_once(place, load.width);
   Elements elements{};
   for (int first = 0; first < load.width; first += step) {
@@ -147,6 +189,10 @@ Elements Memory::load(const ir::Node& load) {
 
 void Memory::store(const ir::Store& store, std::span<const Id> values) {
   Place& place = places_.at(store.buffer);
+  if (store.type == ir::Type::kTile && place.buffer->scope != Scope::kRegister) {
+    store_tile(place, store, values[0]);
+    return;
+  }
   if (ir::bits_of(store.type) != 32) {
     store_narrow(place, store, values[0]);
     return;
@@ -163,6 +209,37 @@ void Memory::store(const ir::Store& store, std::span<const Id> values) {
     const Id pointer = pointer_to(place, store.index + first, step);
     builder_.emit_effect(spv::OpStore, with_access({pointer, value}, place, 4 * step));
   }
+}
+
+Id Memory::load_tile(const ir::Node& tile) {
+  constexpr int64_t kHalves = int64_t{2} * kTileWords;
+  const ir::Node& first = *tile.args[0];
+  const int64_t row_stride = ir::as_integer(tile.args[1]).value_or(-1);
+  const int64_t k_stride = ir::as_integer(tile.args[2]).value_or(-1);
+  const bool along_k = k_stride == 1;
+  const int64_t stride = along_k ? row_stride : k_stride;
+  if ((!along_k && row_stride != 1) || stride < 0 || stride % kHalves != 0) {
+    fail("a tile of ", first.name, " needs one stride of 1, and one that is a constant multiple of ", kHalves);
+  }
+  // To SPIR-V, k runs along the rows of a, and down the columns of b.
+  const Id layout =
+      types_.integer_constant(along_k == (tile.integer == 0) ? spv::CooperativeMatrixLayoutRowMajorKHR
+                                                             : spv::CooperativeMatrixLayoutColumnMajorKHR);
+  Place& place = places_.at(first.name);
+  const Id pointer = pointer_to(place, first.args[0] + first.integer, kTileWords);
+  return builder_.emit(
+      spv::OpCooperativeMatrixLoadKHR, types_.tile(kernel_.instruction(tile.name), tile.integer),
+      with_access({pointer, layout, types_.integer_constant(stride / kHalves)}, place, 4 * kTileWords));
+}
+
+void Memory::store_tile(Place& place, const ir::Store& store, Id tile) {
+  const ir::Node& origin = origin_of(*store.values[0]);
+  if (is_loaded_tile(origin)) fail("a tile stored to ", store.buffer, " is an operand; only sums can be stored");
+  const Id pointer = pointer_to(place, store.index, kTileWords);
+  const Id layout = types_.integer_constant(spv::CooperativeMatrixLayoutRowMajorKHR);
+  const Id stride = types_.integer_constant(kernel_.instruction(origin.name).n / kTileWords);
+  builder_.emit_effect(spv::OpCooperativeMatrixStoreKHR,
+                       with_access({pointer, tile, layout, stride}, place, 4 * kTileWords));
 }
 
 void Memory::store_narrow(Place& place, const ir::Store& store, Id bits) {

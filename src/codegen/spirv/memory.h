@@ -2,7 +2,7 @@
 //
 //   global    The argument's address, seen as an array of whatever width an access has.
 //   shared    An array of vectors as wide as the buffer's widest access. A narrower access goes to single
-//             components, so that it cannot race with one to their neighbours.
+//             components, so that it cannot race with one to their neighbours. A tile counts as 16 bytes wide.
 //   register  A variable for each element if all indices are constants, which optimize() turns into SSA values;
 //             otherwise an array.
 #pragma once
@@ -35,28 +35,35 @@ class Memory {
   // All `width` elements.
   Elements load(const ir::Node& load);
   void store(const ir::Store& store, std::span<const Id> values);
+  // Operand a or b of a cooperative matrix instruction.
+  Id load_tile(const ir::Node& tile);
 
  private:
   struct Place {
     const ir::Buffer* buffer = nullptr;
     int widest_access = 1;  // in words
     bool constant_indices = true;
+    const ir::Node* tile = nullptr;  // of a register buffer of tiles: one that it holds
     Id base = 0;                     // a global buffer's address, or the variable of an array
     std::map<Id, Id> views;          // of a global buffer: from a pointer type to the address as that type
     std::map<int64_t, Id> elements;  // of a register buffer with constant indices
   };
 
   void note_accesses(const ir::Body& body);
+  void note_store(const ir::Store& store);
   void note_access(const std::string& buffer, const ir::Expr& index, int width);
   void declare(Place& place, std::span<const Id> addresses);
   Id add_to_address(Id address, uint64_t bytes);
 
   // What a word of the buffer is to SPIR-V.
   static ir::Type word_type(const Place& place);
+  Id element_type(const Place& place);
+  // The kTile or kMatrix node that made a tile.
+  const ir::Node& origin_of(const ir::Node& tile) const;
   // How many words one instruction moves, for an access of `width`.
   static int words_at_once(const Place& place, int width);
   // Alignment and the like, to follow a load's or store's other operands.
-  static Words with_access(Words operands, const Place& place, uint32_t bytes);
+  Words with_access(Words operands, const Place& place, uint32_t bytes) const;
 
   // To words [index, index + width).
   Id pointer_to(Place& place, const ir::Expr& index, int width);
@@ -65,9 +72,11 @@ class Memory {
   Id register_pointer(Place& place, const ir::Expr& index);
 
   Id reinterpret(Id value, ir::Type from, ir::Type to);
+  void store_tile(Place& place, const ir::Store& store, Id tile);
   void store_narrow(Place& place, const ir::Store& store, Id bits);
   void store_in_word(Place& place, const ir::Store& store, Id bits);
 
+  const ir::Kernel& kernel_;
   const target::Target& target_;
   Builder& builder_;
   Types& types_;

@@ -21,7 +21,7 @@ class Statements {
         cache_(kernel),
         memory_(kernel, target, builder, types, inputs.addresses,
                 [this](const ir::Expr& index) { return expressions_.evaluate(index); }),
-        expressions_(kernel, builder, types, inputs, memory_, cache_) {}
+        expressions_(kernel, target, builder, types, inputs, memory_, cache_) {}
 
   void emit(const ir::Body& body) {
     for (const ir::Statement& statement : body) std::visit([this](const auto& node) { emit(node); }, statement.node);
@@ -81,9 +81,11 @@ class Statements {
 
   void emit(const ir::Barrier&) {
     const Id group = types_.integer_constant(spv::ScopeWorkgroup);
-    const Id semantics =
-        types_.integer_constant(spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsWorkgroupMemoryMask);
-    builder_.emit_effect(spv::OpControlBarrier, {group, group, semantics});
+    auto semantics = spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsWorkgroupMemoryMask;
+    if (builder_.has(spv::CapabilityVulkanMemoryModel)) {
+      semantics = semantics | spv::MemorySemanticsMakeAvailableMask | spv::MemorySemanticsMakeVisibleMask;
+    }
+    builder_.emit_effect(spv::OpControlBarrier, {group, group, types_.integer_constant(semantics)});
     cache_.barrier();
   }
 
@@ -104,6 +106,7 @@ class Statements {
 }  // namespace
 
 void emit_body(const ir::Kernel& kernel, const target::Target& target, Builder& builder) {
+  if (!kernel.instructions.empty()) builder.allow_matrices();
   Types types(builder);
   Statements(kernel, target, builder, types, read_inputs(kernel, builder, types)).emit(kernel.body);
 }

@@ -1,8 +1,31 @@
 #include "codegen/spirv/types.h"
 
+#include <array>
 #include <bit>
 
+#include "support/error.h"
+
 namespace treadle::codegen::spirv {
+
+Id Types::half() {
+  builder_.require(spv::CapabilityFloat16);
+  builder_.require(spv::CapabilityRoundingModeRTE);
+  return type(spv::OpTypeFloat, {16});
+}
+
+Id Types::tile(const ir::MatrixInstruction& instruction, int64_t operand) {
+  if (!instruction.opaque || instruction.element != ir::Element::kF16) {
+    fail("Vulkan has no instruction ", instruction.name, "; schedule it with a cooperative matrix of f16");
+  }
+  const std::array uses = {spv::CooperativeMatrixUseMatrixAKHR, spv::CooperativeMatrixUseMatrixBKHR,
+                           spv::CooperativeMatrixUseMatrixAccumulatorKHR};
+  // To SPIR-V, b is [k, n].
+  const int64_t rows = operand == 1 ? instruction.k : instruction.m;
+  const int64_t columns = operand == 0 ? instruction.k : instruction.n;
+  return type(spv::OpTypeCooperativeMatrixKHR,
+              {operand == 2 ? real() : half(), integer_constant(spv::ScopeSubgroup), integer_constant(rows),
+               integer_constant(columns), integer_constant(uses.at(operand))});
+}
 
 Id Types::of(ir::Type value_type) {
   if (value_type == ir::Type::kBool) return boolean();

@@ -7,6 +7,7 @@
 
 #include "codegen/spirv/builder.h"
 #include "ir/expr.h"
+#include "ir/matrix.h"
 
 namespace treadle::codegen::spirv {
 
@@ -17,6 +18,10 @@ class Types {
   Id boolean() { return type(spv::OpTypeBool, {}); }
   Id integer(uint32_t bits = 32) { return type(spv::OpTypeInt, {bits, 0}); }
   Id real() { return type(spv::OpTypeFloat, {32}); }
+  // Arithmetic on it rounds to nearest even.
+  Id half();
+  // `operand` is 0 for a, 1 for b and 2 for c. Throws unless the instruction is opaque.
+  Id tile(const ir::MatrixInstruction& instruction, int64_t operand);
   // For kBool, kI32 and kF32.
   Id of(ir::Type value_type);
   // With a width of 1, the element itself.

@@ -7,6 +7,8 @@
 #include "codegen/spirv/kernels.h"
 #include "ir/interpreter.h"
 #include "runtime/drivers/vulkan/validated_test.h"
+#include "support/float16.h"
+#include "target/instructions.h"
 
 namespace treadle::codegen {
 namespace {
@@ -16,6 +18,10 @@ using ir::Op;
 using ir::Reducer;
 using ir::Scope;
 using ir::Type;
+
+constexpr uint32_t kUntouched = 0xA5C3F096U;
+
+uint32_t halves(float low, float high) { return float_to_f16(low) | uint32_t{float_to_f16(high)} << 16U; }
 
 class SpirvExecution : public test::ValidatedTest {
  protected:
@@ -37,15 +43,12 @@ class SpirvExecution : public test::ValidatedTest {
     return {kernel.name, 2, static_cast<int>(kernel.scalars.size()), kernel.threads, kernel.subgroup_size};
   }
 
-  void expect_agreement(const ir::Kernel& kernel, const std::vector<int32_t>& scalars = {}) {
-    std::vector<uint32_t> expected(kWords, 0xA5C3F096U);
+  std::vector<uint32_t> run(const ir::Kernel& kernel, const std::vector<int32_t>& scalars = {}) {
+    std::vector<uint32_t> output(kWords, kUntouched);
     const auto in = device->allocate(4 * kWords, runtime::Memory::kDevice);
     const auto out = device->allocate(4 * kWords, runtime::Memory::kDevice);
-    const std::span<std::byte> arguments[] = {std::as_writable_bytes(std::span(input)),
-                                              std::as_writable_bytes(std::span(expected))};
-    device->write({in.get()}, arguments[0]);
-    device->write({out.get()}, arguments[1]);
-    ir::interpret(kernel, arguments, scalars);
+    device->write({in.get()}, std::as_bytes(std::span(input)));
+    device->write({out.get()}, std::as_bytes(std::span(output)));
 
     const auto module = device->load(emit_spirv(kernel, target));
     const auto entry = module->kernel(info_of(kernel));
@@ -53,8 +56,16 @@ class SpirvExecution : public test::ValidatedTest {
     const runtime::BufferRef buffers[] = {{in.get()}, {out.get()}};
     commands->launch(*entry, buffers, scalars, kernel.groups->integer);
     commands->run();
-    std::vector<uint32_t> actual(kWords);
-    device->read({out.get()}, std::as_writable_bytes(std::span(actual)));
+    device->read({out.get()}, std::as_writable_bytes(std::span(output)));
+    return output;
+  }
+
+  void expect_agreement(const ir::Kernel& kernel, const std::vector<int32_t>& scalars = {}) {
+    std::vector<uint32_t> expected(kWords, kUntouched);
+    const std::span<std::byte> arguments[] = {std::as_writable_bytes(std::span(input)),
+                                              std::as_writable_bytes(std::span(expected))};
+    ir::interpret(kernel, arguments, scalars);
+    const std::vector<uint32_t> actual = run(kernel, scalars);
     for (int i = 0; i < kWords; ++i) ASSERT_EQ(actual[i], expected[i]) << "word " << i;
   }
 
@@ -127,6 +138,51 @@ TEST_F(SpirvExecution, HalvesRoundToNearestEven) {
     values.insert(values.end(), {pair, ir::make(Op::kHalfToFloat, {pair}, row % 2)});
   }
   expect_values(values);
+  target.features.erase("float16");
+  expect_values(values);
+}
+
+TEST_F(SpirvExecution, PackedHalvesRoundAtEachStep) {
+  if (!target.has("float16")) GTEST_SKIP() << "the device has no f16 arithmetic";
+  const auto fma = [](const Expr& p, const Expr& q, const Expr& r) { return ir::make(Op::kHalvesFma, {p, q, r}); };
+  const auto both = [](float value) { return Expr(static_cast<int32_t>(halves(value, value))); };
+  // Normal numbers of either sign.
+  const Expr p = (a & static_cast<int32_t>(0x8FFF8FFFU)) | 0x30003000;
+  const Expr q = (b & static_cast<int32_t>(0x8FFF8FFFU)) | 0x40004000;
+  const Expr product = fma(p, q, both(-0.0F));
+  const Expr digits = (a & 0x000F000F) | both(1024);
+  // Vulkan lets an fma round twice, so its product here is exact.
+  expect_values({product, fma(p, both(1), q), fma(both(1), product, q), fma(digits, both(0.0625F), both(-72)),
+                 fma(q, both(60000), both(-0.0F))});
+}
+
+TEST_F(SpirvExecution, CooperativeMatricesFromEveryLayout) {
+  const ir::MatrixInstruction* row = target::best_matrix_instruction(target, ir::Element::kF16);
+  if (row == nullptr) GTEST_SKIP() << "the device has no cooperative matrices";
+  std::vector<float> numbers;
+  for (uint32_t& pair : input) {
+    numbers.insert(numbers.end(), {static_cast<float>(pair % 17) - 8, static_cast<float>(pair / 17 % 17) - 8});
+    pair = halves(numbers[numbers.size() - 2], numbers.back());
+  }
+  const std::pair<Operand, Operand> layouts[] = {{{"staged", 4, 40, 1}, {"staged", 2048, 48, 1}},
+                                                 {{"staged", 0, 1, 72}, {"staged", 2052, 1, 40}},
+                                                 {{"in", 8, 32, 1}, {"in", 2048, 1, 32}},
+                                                 {{"in", 0, 1, 64}, {"in", 2060, 56, 1}}};
+  for (const auto& [left, right] : layouts) {
+    SCOPED_TRACE(cat(left.buffer, " with row strides ", left.row_stride, " and ", right.row_stride));
+    const auto at = [&](const Operand& from, int64_t i, int64_t k) {
+      return numbers[int64_t{2} * from.first_word + i * from.row_stride + k * from.k_stride];
+    };
+    const std::vector<uint32_t> actual = run(product_kernel(*row, left, right));
+    for (int64_t place = 0; place < 8 * row->m * row->n; ++place) {
+      const int64_t which = place / (row->m * row->n);
+      const int64_t i = which / 2 * row->m + place / row->n % row->m;
+      const int64_t j = which % 2 * row->n + place % row->n;
+      float sum = 1;
+      for (int64_t k = 0; k < 2 * row->k; ++k) sum += at(left, i, k) * at(right, j, k);
+      ASSERT_EQ(std::bit_cast<float>(actual[place]), sum) << "row " << i << ", column " << j;
+    }
+  }
 }
 
 TEST_F(SpirvExecution, DotsTakeTheUnsignedWordFirst) {

@@ -8,6 +8,7 @@
 #include "codegen/spirv/emit_spirv.h"
 #include "codegen/spirv/kernels.h"
 #include "support/testing.h"
+#include "target/instructions.h"
 
 namespace treadle::codegen {
 namespace {
@@ -89,6 +90,43 @@ TEST(SpirvInstructions, NarrowStoresNeedAtomicsOnlyWithoutNarrowStorage) {
 TEST(SpirvInstructions, FmaStaysWhole) {
   const Expr x = word("in", 0, Type::kF32);
   EXPECT_EQ(count(assembly_of(make_kernel(1, {store("out", 0, {ir::fma(x, x, x)})})), "NoContraction"), 1);
+}
+
+TEST(SpirvInstructions, HalvesTakeOneInstructionEach) {
+  const Expr x = word("in", 0, Type::kF32);
+  const Expr pair = ir::make(Op::kFloatsToHalves, {x, x});
+  const Expr sum = ir::make(Op::kHalvesFma, {pair, 0x3C003C00, word("in", 1)});
+  const Expr product = ir::make(Op::kHalvesFma, {sum, pair, static_cast<int32_t>(0x80008000U)});
+  const ir::Kernel kernel = make_kernel(1, {store("out", 0, {ir::make(Op::kHalvesFma, {product, sum, pair})})});
+  const std::string text = assembly_of(kernel, vulkan_target({"float16"}));
+  for (const char* once : {"OpFConvert", "OpFAdd", "OpFMul", " Fma ", "RoundingModeRTE 16"}) {
+    EXPECT_EQ(count(text, once), 1) << once << " in " << text;
+  }
+  EXPECT_EQ(count(text, "NoContraction"), 4);
+  EXPECT_ERROR(emit_spirv(kernel, vulkan_target()), "computes in f16");
+}
+
+ir::MatrixInstruction cooperative_matrix() {
+  return *target::best_matrix_instruction(target::targets_named("vulkan:matrix-32").front(), ir::Element::kF16);
+}
+
+TEST(SpirvInstructions, TilesAreLoadedOnceAndSummedInRegisters) {
+  const std::string text = assembly_of(product_kernel(cooperative_matrix(), {"staged", 0, 40}, {"staged", 2048, 40}));
+  EXPECT_EQ(count(text, "OpCooperativeMatrixLoadKHR"), 4) << text;
+  EXPECT_EQ(count(text, "OpCooperativeMatrixMulAddKHR"), 4);
+  EXPECT_EQ(count(text, "_ptr_Function"), 0);
+  EXPECT_EQ(count(text, "OpStore"), 2);
+  // Four tiles are loaded and four stored, and each copy has one side in shared memory.
+  EXPECT_EQ(count(text, "NonPrivatePointer"), 10);
+}
+
+TEST(SpirvErrors, NameWhatCooperativeMatricesCannotDo) {
+  ir::MatrixInstruction row = cooperative_matrix();
+  const auto emit = [&](const Operand& a) { emit_spirv(product_kernel(row, a, {"in", 0, 32}), vulkan_target()); };
+  EXPECT_ERROR(emit({"staged", 0, 36}), "a tile of staged", "multiple of 8");
+  EXPECT_ERROR(emit({"staged", 0, 32, 8}), "stride of 1");
+  row.opaque = false;
+  EXPECT_ERROR(emit({"staged", 0, 32}), row.name);
 }
 
 TEST(SpirvInstructions, ThreadsGiveTheSameModule) {

@@ -57,6 +57,10 @@ inline ir::Expr lane_reduce(ir::Reducer reducer, const ir::Expr& value, int widt
                    .args = {value}});
 }
 
+inline ir::Expr tile(const ir::MatrixInstruction& instruction, int operand, std::vector<ir::Expr> args) {
+  return ir::make({.op = ir::Op::kTile, .integer = operand, .name = instruction.name, .args = std::move(args)});
+}
+
 inline ir::Statement store(std::string buffer, const ir::Expr& index, std::vector<ir::Expr> values) {
   const ir::Type type = values[0]->type;
   return {ir::Store{std::move(buffer), type, index, std::move(values)}};
@@ -69,6 +73,52 @@ inline ir::Statement store_narrow(std::string buffer, ir::Type type, const ir::E
 inline ir::Statement with_body(ir::Loop loop, ir::Body body) {
   loop.body = std::move(body);
   return {std::move(loop)};
+}
+
+// Where f16 operands of a matrix product lie.
+struct Operand {
+  std::string buffer;
+  int first_word = 0;
+  int row_stride = 1;
+  int k_stride = 1;
+};
+
+// "in" is copied to "staged". Then each of two subgroups takes 2 x 2 tiles of 1 + a * b, in two steps along k. Its
+// sums go through "sums" to "out", tile after tile. So a has 4 m rows, and b has 2 n.
+inline ir::Kernel product_kernel(const ir::MatrixInstruction& row, const Operand& a, const Operand& b) {
+  const int threads = 2 * row.lanes;
+  const ir::Expr subgroup = thread_id(threads) / row.lanes;
+  const auto copy = [&](const std::string& name, const std::string& from, const std::string& to, int64_t words) {
+    const ir::Loop loop = ir::make_loop(name, words / 4 / threads);
+    const ir::Expr at = (loop.variable * threads + thread_id(threads)) * 4;
+    return with_body(loop, {store(to, at, wide(from, at, 4))});
+  };
+  const ir::Loop step = ir::make_loop("step", 2);
+  const auto operand = [&](int which, const Operand& from, const ir::Expr& first_row) {
+    const ir::Expr halves = first_row * from.row_stride + step.variable * row.k * from.k_stride;
+    return tile(row, which, {word(from.buffer, halves / 2 + from.first_word), from.row_stride, from.k_stride});
+  };
+  ir::Body body = {copy("staging", "in", "staged", kWords), {ir::Barrier{}}};
+  ir::Body turn;
+  ir::Body end;
+  for (int i = 0; i < 4; ++i) {
+    const ir::Expr sums = word("tiles", i, ir::Type::kTile);
+    const std::vector<ir::Expr> args = {operand(0, a, (subgroup * 2 + i / 2) * row.m), operand(1, b, i % 2 * row.n),
+                                        sums};
+    body.push_back(store("tiles", i, {tile(row, 2, {1.0F})}));
+    turn.push_back(store("tiles", i, {ir::make({.op = ir::Op::kMatrix, .name = row.name, .args = args})}));
+    end.push_back(store("sums", (subgroup * 4 + i) * row.m * row.n, {sums}));
+  }
+  body.push_back(with_body(step, turn));
+  body.insert(body.end(), end.begin(), end.end());
+  body.insert(body.end(), {{ir::Barrier{}}, copy("leaving", "sums", "out", 8 * row.m * row.n)});
+  ir::Kernel kernel = make_kernel(threads, body,
+                                  {own_buffer("staged", ir::Scope::kShared, kWords),
+                                   own_buffer("sums", ir::Scope::kShared, kWords / 2, ir::Type::kF32),
+                                   own_buffer("tiles", ir::Scope::kRegister, 4, ir::Type::kTile)});
+  kernel.instructions = {row};
+  kernel.subgroup_size = row.lanes;
+  return kernel;
 }
 
 inline target::Target vulkan_target(std::set<std::string> features = {}) {

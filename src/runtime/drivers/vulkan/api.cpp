@@ -69,6 +69,9 @@ Instance::Instance() {
 #define TREADLE_VULKAN_LOAD(name) require(api_.name, find(handle_, #name), #name);
   TREADLE_VULKAN_INSTANCE_FUNCTIONS(TREADLE_VULKAN_LOAD)
 #undef TREADLE_VULKAN_LOAD
+  api_.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
+      reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
+          find(handle_, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
 }
 
 Instance::~Instance() { api_.vkDestroyInstance(handle_, nullptr); }

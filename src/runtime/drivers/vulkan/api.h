@@ -8,19 +8,21 @@
 #include <string_view>
 #include <type_traits>
 
-#define TREADLE_VULKAN_INSTANCE_FUNCTIONS(X)                                                                        \
-  X(vkCreateDevice)                                                                                                 \
-  X(vkDestroyInstance) X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices) X(vkGetDeviceProcAddr) \
-      X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties2) X(vkGetPhysicalDeviceProperties)      \
+#define TREADLE_VULKAN_INSTANCE_FUNCTIONS(X)                                                                   \
+  X(vkCreateDevice)                                                                                            \
+  X(vkDestroyInstance)                                                                                         \
+  X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices) X(vkGetDeviceProcAddr)                 \
+      X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties2) X(vkGetPhysicalDeviceProperties) \
           X(vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceQueueFamilyProperties)
 
 #define TREADLE_VULKAN_DEVICE_FUNCTIONS(X)                                                                             \
   X(vkAllocateCommandBuffers)                                                                                          \
-  X(vkAllocateMemory) X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindPipeline) X(vkCmdCopyBuffer)            \
-      X(vkCmdDispatch) X(vkCmdFillBuffer) X(vkCmdPipelineBarrier2) X(vkCmdPushConstants) X(vkCmdResetQueryPool)        \
-          X(vkCmdWriteTimestamp2) X(vkCreateBuffer) X(vkCreateCommandPool) X(vkCreateComputePipelines)                 \
-              X(vkCreateFence) X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule)                  \
-                  X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyFence) X(vkDestroyPipeline) \
+  X(vkAllocateMemory)                                                                                                  \
+  X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindPipeline) X(vkCmdCopyBuffer) X(vkCmdDispatch)               \
+      X(vkCmdFillBuffer) X(vkCmdPipelineBarrier2) X(vkCmdPushConstants) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp2) \
+          X(vkCreateBuffer) X(vkCreateCommandPool) X(vkCreateComputePipelines) X(vkCreateFence)                        \
+              X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule) X(vkDestroyBuffer)                \
+                  X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyFence) X(vkDestroyPipeline)                    \
                       X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer)  \
                           X(vkFreeCommandBuffers) X(vkFreeMemory) X(vkGetBufferDeviceAddress)                          \
                               X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) X(vkGetFenceStatus)                 \
@@ -32,6 +34,7 @@ namespace treadle::runtime::vulkan {
 #define TREADLE_VULKAN_MEMBER(name) PFN_##name name = nullptr;
 struct InstanceApi {
   TREADLE_VULKAN_INSTANCE_FUNCTIONS(TREADLE_VULKAN_MEMBER)
+  TREADLE_VULKAN_MEMBER(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)  // null if no driver has it
 };
 struct DeviceApi {
   TREADLE_VULKAN_DEVICE_FUNCTIONS(TREADLE_VULKAN_MEMBER)

@@ -21,8 +21,7 @@ Features features_to_enable(const Features& offered) {
   wanted.v13.subgroupSizeControl = offered.v13.subgroupSizeControl;
   wanted.v13.computeFullSubgroups = offered.v13.computeFullSubgroups;
   wanted.v13.shaderIntegerDotProduct = offered.v13.shaderIntegerDotProduct;
-  // Cooperative matrices need the memory model, and with that on, atomics at device scope need its second feature.
-  if (offered.matrix.cooperativeMatrix && offered.v12.vulkanMemoryModel && offered.v12.vulkanMemoryModelDeviceScope) {
+  if (offered.allow_matrices()) {
     wanted.matrix.cooperativeMatrix = VK_TRUE;
     wanted.v12.vulkanMemoryModel = VK_TRUE;
     wanted.v12.vulkanMemoryModelDeviceScope = VK_TRUE;

@@ -1,6 +1,8 @@
 #include "runtime/drivers/vulkan/physical_device.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <sstream>
 #include <utility>
 
 #include "support/error.h"
@@ -22,6 +24,8 @@ struct Properties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceShaderCorePropertiesAMD amd{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
   VkPhysicalDeviceShaderCoreProperties2AMD amd2{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+  VkPhysicalDeviceCooperativeMatrixPropertiesKHR matrix{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
 
   Properties(const InstanceApi& api, const PhysicalDevice& device) {
     chain(core, v11);
@@ -30,6 +34,7 @@ struct Properties {
     if (device.has(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(core, nvidia);
     if (device.has(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) chain(core, amd);
     if (device.has(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(core, amd2);
+    if (device.has(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(core, matrix);
     api.vkGetPhysicalDeviceProperties2(device.handle, &core);
   }
 
@@ -104,6 +109,45 @@ void add_subgroup_sizes(const Properties& properties, PhysicalDevice& device) {
   }
 }
 
+// Kernels set how f16 rounds, and leave f32 alone.
+bool computes_in_halves(const Features& features, const VkPhysicalDeviceVulkan12Properties& v12) {
+  return features.v12.shaderFloat16 && v12.shaderRoundingModeRTEFloat16 && v12.shaderSignedZeroInfNanPreserveFloat16 &&
+         v12.roundingModeIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+}
+
+void add_matrices(const InstanceApi& api, const Properties& properties, PhysicalDevice& device) {
+  std::set<std::string>& features = device.info.features;
+  const auto list = api.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR;
+  const bool has_subgroups = std::ranges::any_of(features, [](auto& name) { return name.starts_with("subgroup-"); });
+  if (list == nullptr || !device.features.allow_matrices() || !has_subgroups || !features.contains("float16")) return;
+  if ((properties.matrix.cooperativeMatrixSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0) return;
+
+  uint32_t count = 0;
+  check(list(device.handle, &count, nullptr), "list its matrices");
+  std::vector<VkCooperativeMatrixPropertiesKHR> kinds(count, {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
+  check(list(device.handle, &count, kinds.data()), "list its matrices");
+  for (const VkCooperativeMatrixPropertiesKHR& kind : kinds) {
+    const bool takes_halves = kind.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && kind.BType == kind.AType;
+    const bool sums_floats = kind.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && kind.ResultType == kind.CType;
+    if (takes_halves && sums_floats && kind.scope == VK_SCOPE_SUBGROUP_KHR && !kind.saturatingAccumulation) {
+      features.insert(cat("matrix-", kind.MSize, 'x', kind.NSize, 'x', kind.KSize));
+    }
+  }
+}
+
+void hide_unwanted(std::set<std::string>& features) {
+  const std::set<std::string> kinds = {"float16", "int8-dot", "matrix", "storage", "subgroup"};
+  const char* unwanted = std::getenv("TREADLE_VULKAN_WITHOUT");
+  std::istringstream list(unwanted == nullptr ? "" : unwanted);
+  for (std::string kind; std::getline(list, kind, ',');) {
+    if (!kinds.contains(kind))
+      fail("TREADLE_VULKAN_WITHOUT names '", kind, "'; unset it, or choose among ", join(kinds));
+    std::erase_if(features, [&](const std::string& name) { return name.starts_with(kind); });
+    if (kind != "float16" && kind != "subgroup") continue;
+    std::erase_if(features, [](const std::string& name) { return name.starts_with("matrix"); });
+  }
+}
+
 void describe(const Properties& properties, PhysicalDevice& device) {
   const VkPhysicalDeviceLimits& limits = device.limits;
   DeviceInfo& info = device.info;
@@ -125,6 +169,7 @@ void describe(const Properties& properties, PhysicalDevice& device) {
   if (features.v13.shaderIntegerDotProduct && properties.v13.integerDotProduct4x8BitPackedSignedAccelerated) {
     info.features.insert("int8-dot");
   }
+  if (computes_in_halves(features, properties.v12)) info.features.insert("float16");
   add_subgroup_sizes(properties, device);
 }
 
@@ -140,6 +185,8 @@ PhysicalDevice examine(const Instance& instance, VkPhysicalDevice handle, const 
   check_essentials(device.features, properties);
   choose_queue(api, device);
   describe(properties, device);
+  add_matrices(api, properties, device);
+  hide_unwanted(device.info.features);
   device.info.free_bytes = query_heaps(instance, device).free_bytes(device.info.kind);
   return device;
 }

@@ -22,6 +22,10 @@ struct Features {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
 
   VkPhysicalDeviceFeatures2* link(bool with_matrix);
+  // They need the memory model, and with that on, atomics at device scope need its second feature.
+  bool allow_matrices() const {
+    return matrix.cooperativeMatrix && v12.vulkanMemoryModel && v12.vulkanMemoryModelDeviceScope;
+  }
 };
 
 struct PhysicalDevice {
