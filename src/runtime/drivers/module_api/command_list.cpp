@@ -1,0 +1,191 @@
+#include "runtime/drivers/module_api/command_list.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <variant>
+
+#include "runtime/drivers/module_api/buffer.h"
+#include "runtime/drivers/module_api/module.h"
+#include "support/error.h"
+
+namespace treadle::runtime::module_api {
+namespace {
+
+constexpr size_t kFewestCommandsInGraph = 3;
+// More than the host takes to issue one command.
+constexpr size_t kIssueMicroseconds = 8;
+
+struct Launch {
+  const GpuKernel* kernel = nullptr;
+  unsigned groups = 0;
+  std::vector<void*> addresses;
+  std::vector<int32_t> scalars;
+  std::vector<void*> arguments;  // point into the two above
+};
+
+struct Copy {
+  void* to = nullptr;
+  const void* from = nullptr;
+  size_t bytes = 0;
+};
+
+struct Timestamp {
+  Handle event = nullptr;
+};
+
+using Command = std::variant<Launch, Copy, Timestamp>;
+static_assert(std::is_nothrow_move_constructible_v<Command>, "a copy would leave `arguments` dangling");
+
+void sleep_microseconds(void* count) {
+  std::this_thread::sleep_for(std::chrono::microseconds(reinterpret_cast<uintptr_t>(count)));
+}
+
+class GpuCommandList final : public CommandList {
+ public:
+  explicit GpuCommandList(Context& context) : context_(context), api_(context.api()) {}
+
+  void launch(Kernel& kernel, std::span<const BufferRef> buffers, std::span<const int32_t> scalars,
+              int64_t groups) override {
+    check_recording();
+    const auto* own = dynamic_cast<const GpuKernel*>(&kernel);
+    if (own == nullptr || own->context != &context_) {
+      fail("a kernel is from another device; load it on the device that runs it");
+    }
+    const KernelInfo& info = own->info;
+    if (std::ssize(buffers) != info.buffer_count || std::ssize(scalars) != info.scalar_count) {
+      fail("kernel ", info.entry, " takes ", info.buffer_count, " buffers and ", info.scalar_count,
+           " scalars, but was given ", buffers.size(), " and ", scalars.size());
+    }
+    // AMD's hardware counts a launch's threads in 32 bits.
+    const int64_t most = std::min<int64_t>(INT32_MAX, api_.is_hip() ? UINT32_MAX / info.threads : UINT32_MAX);
+    if (groups < 0 || groups > most)
+      fail("kernel ", info.entry, " was given ", groups, " groups, but takes 0 to ", most);
+
+    Launch launch{.kernel = own, .groups = static_cast<unsigned>(groups)};
+    for (const BufferRef& buffer : buffers) {
+      launch.addresses.push_back(address_of(context_, buffer, 0));
+      if (buffer.offset % kArgumentAlignment != 0) {
+        fail("kernel ", info.entry, " was given a buffer at offset ", buffer.offset, "; use a multiple of ",
+             kArgumentAlignment);
+      }
+    }
+    for (const int32_t scalar : scalars) launch.scalars.push_back(scalar);
+    for (void*& address : launch.addresses) launch.arguments.push_back(static_cast<void*>(&address));
+    for (int32_t& scalar : launch.scalars) launch.arguments.push_back(&scalar);
+    if (groups > 0) commands_.emplace_back(std::move(launch));
+  }
+
+  void copy(BufferRef from, BufferRef to, uint64_t bytes) override {
+    check_recording();
+    const Copy copy{address_of(context_, to, bytes), address_of(context_, from, bytes), bytes};
+    if (bytes == 0) return;
+    if (from.buffer == to.buffer && from.offset < to.offset + bytes && to.offset < from.offset + bytes) {
+      fail("a copy of ", bytes, " bytes from offset ", from.offset, " to ", to.offset,
+           " overlaps itself; copy through another buffer");
+    }
+    commands_.emplace_back(copy);
+  }
+
+  void timestamp() override {
+    check_recording();
+    context_.enter();
+    Handle event = nullptr;
+    context_.check(api_.event_create(&event, 0), "make a timer");
+    events_.push_back(context_.own(event, api_.event_destroy));
+    commands_.emplace_back(Timestamp{event});
+  }
+
+  void run() override {
+    context_.enter();
+    recording_ = false;
+    if (instance_) {
+      context_.check(api_.instance_launch(instance_.get(), context_.stream()), "run commands");
+    } else if (!events_.empty()) {
+      give_host_a_head_start();
+      issue_all();
+    } else {
+      issue_all();
+      if (commands_.size() >= kFewestCommandsInGraph) capture();
+    }
+    context_.wait();
+    has_run_ = true;
+  }
+
+  std::vector<double> timestamps() override {
+    if (!has_run_) return {};
+    context_.enter();
+    std::vector<double> seconds;
+    for (const Owned& event : events_) {
+      float milliseconds = 0;
+      if (!seconds.empty()) {
+        context_.check(api_.event_interval(&milliseconds, events_.front().get(), event.get()), "read a timer");
+      }
+      seconds.push_back(milliseconds * 1e-3);
+    }
+    return seconds;
+  }
+
+ private:
+  void check_recording() const {
+    if (!recording_) fail("a command list takes no more commands after it has run; record a new one");
+  }
+
+  // A short kernel ends before the host has issued the next, and timers would measure the host. So the stream first
+  // sleeps until the commands are in its queue.
+  void give_host_a_head_start() {
+    auto* microseconds = reinterpret_cast<void*>(commands_.size() * kIssueMicroseconds);
+    context_.check(api_.stream_call(context_.stream(), sleep_microseconds, microseconds), "delay timed commands");
+  }
+
+  void issue(Launch& launch) {
+    const GpuKernel& kernel = *launch.kernel;
+    const Result result = api_.launch(kernel.function, launch.groups, 1, 1, kernel.info.threads, 1, 1, 0,
+                                      context_.stream(), launch.arguments.data(), nullptr);
+    if (result != kSuccess) context_.check(result, cat("launch kernel ", kernel.info.entry));
+  }
+  void issue(const Copy& copy) { context_.check(context_.copy(copy.to, copy.from, copy.bytes), "copy memory"); }
+  void issue(Timestamp timestamp) {
+    context_.check(api_.event_record(timestamp.event, context_.stream()), "start a timer");
+  }
+
+  void issue_all() {
+    for (Command& command : commands_) std::visit([this](auto& each) { issue(each); }, command);
+  }
+
+  Result end_capture() {
+    Handle graph = nullptr;
+    const Result result = api_.capture_end(context_.stream(), &graph);
+    graph_ = context_.own(result == kSuccess ? graph : nullptr, api_.graph_destroy);
+    return result;
+  }
+
+  void capture() {
+    context_.check(api_.capture_begin(context_.stream(), kCaptureThreadLocal), "record a graph");
+    try {
+      issue_all();
+    } catch (...) {
+      end_capture();  // or the stream would swallow all later work
+      throw;
+    }
+    context_.check(end_capture(), "record a graph");
+    Handle instance = nullptr;
+    context_.check(api_.graph_instantiate(&instance, graph_.get(), 0), "prepare a graph");
+    instance_ = context_.own(instance, api_.instance_destroy);
+  }
+
+  Context& context_;
+  const Api& api_;
+  std::vector<Command> commands_;
+  std::vector<Owned> events_;
+  Owned graph_;
+  Owned instance_;
+  bool recording_ = true;
+  bool has_run_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<CommandList> make_command_list(Context& context) { return std::make_unique<GpuCommandList>(context); }
+
+}  // namespace treadle::runtime::module_api

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <utility>
+
+#include "runtime/drivers/module_api/context.h"
+
+namespace treadle::runtime::module_api {
+
+struct GpuKernel final : Kernel {
+  GpuKernel(const Context& context, Handle function, KernelInfo info)
+      : context(&context), function(function), info(std::move(info)) {}
+
+  const Context* context;
+  Handle function;
+  KernelInfo info;
+};
+
+// The vendor's library gets the code only when its first kernel is asked for, so that threads share the compiling.
+std::unique_ptr<Module> load_module(Context& context, std::string_view code);
+
+}  // namespace treadle::runtime::module_api
