@@ -1,6 +1,9 @@
 #include "compiler/kernel_set.h"
 
+#include <array>
+
 #include "codegen/llvm/emit_cpu.h"
+#include "codegen/llvm/emit_gpu.h"
 #include "codegen/spirv/emit_spirv.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
@@ -8,6 +11,17 @@
 
 namespace treadle::compiler {
 namespace {
+
+struct Generator {
+  std::string (*translate)(const ir::Kernel&, const target::Target&);
+  std::string (*link)(std::span<const std::string>);  // null if each kernel is a module of its own
+};
+
+// By target::Backend.
+constexpr std::array<Generator, 4> kGenerators = {{{codegen::emit_cpu_object, codegen::link_cpu_module},
+                                                   {codegen::emit_spirv, nullptr},
+                                                   {codegen::emit_amd_object, codegen::link_code_object},
+                                                   {codegen::gpu_assembly, nullptr}}};
 
 runtime::KernelInfo describe(const ir::Kernel& kernel, const target::Target& target) {
   int64_t shared = 0;
@@ -52,11 +66,12 @@ runtime::Library KernelSet::emit() const {
     for (const lower::Launch& launch : entry.lowered.launches) kernels.push_back(&launch.kernel);
   }
   runtime::Library library{.modules = std::vector<std::string>(kernels.size())};
-  const auto translate = target_.is_gpu() ? codegen::emit_spirv : codegen::emit_cpu_object;
-  for_each_in_parallel(kernels.size(), [&](size_t i) { library.modules[i] = translate(*kernels[i], target_); });
-  if (!target_.is_gpu()) library.modules = {codegen::link_cpu_module(library.modules)};
+  const Generator& generator = kGenerators[static_cast<size_t>(target_.backend)];
+  for_each_in_parallel(kernels.size(),
+                       [&](size_t i) { library.modules[i] = generator.translate(*kernels[i], target_); });
+  if (generator.link != nullptr) library.modules = {generator.link(library.modules)};
   for (const ir::Kernel* kernel : kernels) {
-    const int module = target_.is_gpu() ? static_cast<int>(library.kernels.size()) : 0;
+    const int module = generator.link == nullptr ? static_cast<int>(library.kernels.size()) : 0;
     library.kernels.push_back({describe(*kernel, target_), module});
   }
   return library;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "support/text.h"
 #include "target/instructions.h"
@@ -16,15 +17,60 @@ Digit lanes(int dimension, int64_t stride, int64_t extent, int64_t lane_stride) 
 }
 Digit places(int dimension, int64_t stride, int64_t extent) { return {dimension, stride, extent}; }
 
-MatrixInstruction mma_f16() {
-  return {.name = "mma.m16n8k16.f16",
+const char* name_of(Element element) {
+  constexpr std::array kNames = {"f16", "bf16", "i8", "fp8"};
+  return kNames[static_cast<size_t>(element)];
+}
+
+bool is_byte(Element element) { return element == Element::kI8 || element == Element::kFP8; }
+
+// NVIDIA, from sm_80. Four lanes share a row, and each holds a word from each half of k.
+MatrixInstruction mma(Element element) {
+  const int64_t word = is_byte(element) ? 4 : 2;
+  return {.name = cat("mma.m16n8k", 8 * word, '.', name_of(element)),
           .feature = "mma",
-          .m = 16,
+          .element = element,
           .n = 8,
-          .k = 16,
-          .a = {{places(1, 8, 2), places(0, 8, 2), lanes(0, 1, 8, 4), lanes(1, 2, 4, 1), places(1, 1, 2)}},
-          .b = {{places(1, 8, 2), lanes(0, 1, 8, 4), lanes(1, 2, 4, 1), places(1, 1, 2)}},
+          .k = 8 * word,
+          .a = {{places(1, 4 * word, 2), places(0, 8, 2), lanes(0, 1, 8, 4), lanes(1, word, 4, 1), places(1, 1, word)}},
+          .b = {{places(1, 4 * word, 2), lanes(0, 1, 8, 4), lanes(1, word, 4, 1), places(1, 1, word)}},
           .c = {{places(0, 8, 2), lanes(0, 1, 8, 4), lanes(1, 2, 4, 1), places(1, 1, 2)}}};
+}
+
+// RDNA 3. Each lane holds a whole row, and lanes 16 to 31 repeat the others.
+MatrixInstruction wmma_gfx11(Element element) {
+  const ir::Layout operand = {{lanes(0, 1, 16, 1), places(1, 1, 16)}};
+  return {.name = cat("wmma-gfx11.16x16x16.", name_of(element)),
+          .feature = "wmma-gfx11",
+          .element = element,
+          .a = operand,
+          .b = operand,
+          .c = {{places(0, 2, 8), lanes(0, 1, 2, 16), lanes(1, 1, 16, 1)}}};
+}
+
+// RDNA 4. Two lanes share a row, and take turns at eight bytes of it.
+MatrixInstruction wmma_gfx12(Element element) {
+  ir::Layout operand = {{places(1, 8, 2), lanes(1, 4, 2, 16), lanes(0, 1, 16, 1), places(1, 1, 4)}};
+  if (is_byte(element)) operand = {{lanes(1, 8, 2, 16), lanes(0, 1, 16, 1), places(1, 1, 8)}};
+  return {.name = cat("wmma-gfx12.16x16x16.", name_of(element)),
+          .feature = "wmma-gfx12",
+          .element = element,
+          .a = operand,
+          .b = operand,
+          .c = {{lanes(0, 8, 2, 16), lanes(1, 1, 16, 1), places(0, 1, 8)}}};
+}
+
+// CDNA. Four lanes share a row, a quarter each.
+MatrixInstruction mfma(Element element, int64_t k, const char* feature) {
+  const ir::Layout operand = {{lanes(1, k / 4, 4, 16), lanes(0, 1, 16, 1), places(1, 1, k / 4)}};
+  return {.name = cat("mfma.16x16x", k, '.', name_of(element)),
+          .feature = feature,
+          .element = element,
+          .k = k,
+          .lanes = 64,
+          .a = operand,
+          .b = operand,
+          .c = {{lanes(0, 4, 4, 16), lanes(1, 1, 16, 1), places(0, 1, 4)}}};
 }
 
 // Each lane takes a run of one row of the sums.
@@ -45,7 +91,24 @@ MatrixInstruction cooperative(int64_t size, int subgroup) {
 }  // namespace
 
 std::span<const MatrixInstruction> matrix_instructions() {
-  static const std::vector<MatrixInstruction> kRows = {mma_f16(), cooperative(16, 32), cooperative(16, 64),
+  using enum Element;
+  static const std::vector<MatrixInstruction> kRows = {mma(kF16),
+                                                       mma(kBF16),
+                                                       mma(kI8),
+                                                       wmma_gfx11(kF16),
+                                                       wmma_gfx11(kBF16),
+                                                       wmma_gfx11(kI8),
+                                                       wmma_gfx12(kF16),
+                                                       wmma_gfx12(kBF16),
+                                                       wmma_gfx12(kI8),
+                                                       wmma_gfx12(kFP8),
+                                                       mfma(kF16, 16, "mfma"),
+                                                       mfma(kBF16, 16, "mfma"),
+                                                       mfma(kI8, 32, "mfma-int8-k32"),
+                                                       mfma(kI8, 16, "mfma-int8-k16"),
+                                                       mfma(kFP8, 32, "mfma-fp8"),
+                                                       cooperative(16, 32),
+                                                       cooperative(16, 64),
                                                        cooperative(8, 8)};
   return kRows;
 }

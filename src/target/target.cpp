@@ -4,6 +4,7 @@
 #include <array>
 
 #include "support/error.h"
+#include "target/native_gpu_targets.h"
 #include "target/vulkan_targets.h"
 
 namespace treadle::target {
@@ -43,6 +44,15 @@ Target cpu_target(const CpuLevel& level) {
           .vector_registers = level.vector_registers};
 }
 
+std::vector<Target> cpu_targets() {
+  std::vector<Target> targets;
+  for (const CpuLevel& level : cpu_levels()) targets.push_back(cpu_target(level));
+  return targets;
+}
+
+constexpr std::array<std::pair<const char*, const char*>, 3> kAliases = {
+    {{"rx7900xtx", "rocm:gfx1100"}, {"mi300x", "rocm:gfx942"}, {"steamdeck", "vulkan:steamdeck"}}};
+
 }  // namespace
 
 std::string Target::driver() const {
@@ -52,6 +62,7 @@ std::string Target::driver() const {
 
 Target target_for(const runtime::DeviceInfo& device) {
   if (device.driver == "vulkan") return vulkan_target_for(device);
+  if (device.driver == "rocm" || device.driver == "cuda") return native_gpu_target_for(device);
   for (const CpuLevel& level : cpu_levels()) {
     if (std::ranges::includes(device.features, level.features)) return cpu_target(level);
   }
@@ -59,21 +70,26 @@ Target target_for(const runtime::DeviceInfo& device) {
 }
 
 std::vector<Target> targets_named(const std::string& name) {
-  std::vector<Target> known = portable_vulkan_targets();
-  for (const CpuLevel& level : cpu_levels()) known.push_back(cpu_target(level));
-  // A bare driver name stands for all its targets, so that the package runs on any such device.
-  std::vector<Target> chosen;
-  std::vector<std::string> names = {"cpu", "vulkan"};
-  for (const Target& target : known) {
-    if (target.name == lowercase(name) || target.driver() == lowercase(name)) chosen.push_back(target);
-    names.push_back(target.name);
+  std::string wanted = lowercase(name);
+  // A bare driver name stands for enough targets that the package runs on any such device.
+  if (wanted == "cpu") return cpu_targets();
+  if (wanted == "vulkan") return portable_vulkan_targets();
+  if (wanted == "rocm") return rocm_targets();
+  if (wanted == "cuda") return {cuda_targets().front()};
+
+  std::vector<std::string> names = {"cpu", "vulkan", "rocm", "cuda"};
+  for (const auto& [alias, full_name] : kAliases) {
+    if (wanted == alias) wanted = full_name;
+    names.emplace_back(alias);
   }
-  // One device's own target is no part of "vulkan".
-  const Target deck = steam_deck_target();
-  if (lowercase(name) == deck.name || lowercase(name) == "steamdeck") return {deck};
-  names.push_back(deck.name);
-  if (chosen.empty()) fail("unknown target '", name, "'; the targets are ", join(names));
-  return chosen;
+  for (const auto& family :
+       {cpu_targets(), portable_vulkan_targets(), {steam_deck_target()}, rocm_targets(), cuda_targets()}) {
+    for (const Target& target : family) {
+      if (target.name == wanted) return {target};
+      names.push_back(target.name);
+    }
+  }
+  fail("unknown target '", name, "'; the targets are ", join(names));
 }
 
 }  // namespace treadle::target

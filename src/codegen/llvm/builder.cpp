@@ -77,6 +77,22 @@ void Builder::add_attribute(Value function, unsigned position, std::string_view 
   LLVMAddAttributeAtIndex(function, position, LLVMCreateEnumAttribute(context_, kind, 0));
 }
 
+void Builder::annotate(Value value, std::string_view kind, const std::vector<Value>& items) {
+  std::vector<LLVMMetadataRef> operands(items.size());
+  std::ranges::transform(items, operands.begin(), LLVMValueAsMetadata);
+  LLVMMetadataRef list = LLVMMDNodeInContext2(context_, operands.data(), operands.size());
+  const unsigned id = LLVMGetMDKindIDInContext(context_, kind.data(), kind.size());
+  if (LLVMIsAInstruction(value) != nullptr) {
+    LLVMSetMetadata(value, id, LLVMMetadataAsValue(context_, list));
+  } else {
+    LLVMGlobalSetMetadata(value, id, list);
+  }
+}
+
+Value Builder::text(std::string_view text) const {
+  return LLVMMetadataAsValue(context_, LLVMMDStringInContext2(context_, text.data(), text.size()));
+}
+
 LLVMBasicBlockRef Builder::new_block() {
   return LLVMAppendBasicBlockInContext(context_, LLVMGetBasicBlockParent(current_block()), "");
 }
@@ -158,6 +174,14 @@ Value Builder::slice(Value vector, int first, int count) {
   std::vector<int> picks = run_of(first, count);
   for (int& pick : picks) pick = std::min(pick, lanes);
   return shuffle(vector, LLVMConstNull(LLVMTypeOf(vector)), picks);
+}
+
+Value Builder::gather(const std::vector<Value>& scalars) {
+  const int lanes = static_cast<int>(scalars.size());
+  if (lanes == 1) return scalars[0];
+  Value vector = LLVMGetPoison(vector_of(LLVMTypeOf(scalars[0]), lanes));
+  for (int i = 0; i < lanes; ++i) vector = with_lane(vector, i, scalars[i]);
+  return vector;
 }
 
 Value Builder::concatenate(std::vector<Value> parts) {

@@ -37,7 +37,8 @@ class Builder {
 
   Type integer_type(int bits) const { return LLVMIntTypeInContext(context_, bits); }
   Type f32_type() const { return LLVMFloatTypeInContext(context_); }
-  Type pointer_type() const { return LLVMPointerTypeInContext(context_, 0); }
+  Type f16_type() const { return LLVMHalfTypeInContext(context_); }
+  Type pointer_type(unsigned address_space = 0) const { return LLVMPointerTypeInContext(context_, address_space); }
 
   Value integer(int64_t value, int bits = 32) const;
   Value real(float value) const { return LLVMConstReal(f32_type(), value); }
@@ -47,6 +48,9 @@ class Builder {
   Value begin_function(const std::string& name, std::vector<Type> parameters);
   // `position` is LLVMAttributeFunctionIndex, or counts parameters from 1.
   void add_attribute(Value function, unsigned position, std::string_view name);
+  // Gives an instruction or a function a list of constants and text()s.
+  void annotate(Value value, std::string_view kind, const std::vector<Value>& items);
+  Value text(std::string_view text) const;
   LLVMBasicBlockRef current_block() const { return LLVMGetInsertBlock(builder_); }
   LLVMBasicBlockRef new_block();
   void continue_in(LLVMBasicBlockRef block);
@@ -72,6 +76,8 @@ class Builder {
   Value shuffle(Value a, Value b, const std::vector<int>& picks);
   // Lanes past the end of `vector` are zero. One lane comes as a scalar.
   Value slice(Value vector, int first, int count);
+  // One scalar comes as it is.
+  Value gather(const std::vector<Value>& scalars);
   // Of vectors of one type.
   Value concatenate(std::vector<Value> parts);
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "codegen/llvm/cpu_translator.h"
 #include "codegen/llvm/link.h"
-#include "codegen/llvm/translator.h"
 #include "codegen/llvm/x86.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -32,7 +32,7 @@ Value define_body(Builder& build, const ir::Kernel& kernel, const target::Target
   for (unsigned i = 1; i <= pointers; ++i) build.add_attribute(function, i, "noalias");
 
   llvm_ir::X86 instructions(build, target);
-  llvm_ir::Translator translator(build, instructions, kernel);
+  llvm_ir::CpuTranslator translator(build, instructions, kernel);
   unsigned next = kernel.argument_count();
   for (const ir::Buffer& buffer : kernel.buffers) {
     if (buffer.scope == ir::Scope::kShared) translator.place_buffer(buffer.name, LLVMGetParam(function, next++));

@@ -7,7 +7,7 @@
 //   kShared    in `scratch`, in the order of declaration, each rounded up to 64 bytes
 //   kRegister  in registers if every index is constant, and otherwise on the stack
 //
-// translator.h says what a vector loop means. kExp, kSin, kCos and kPow must have been expanded. A product may be
+// cpu_translator.h says what a vector loop means. kExp, kSin, kCos and kPow must have been expanded. A product may be
 // fused with the sum that it feeds, and no other float arithmetic is rearranged.
 #pragma once
 

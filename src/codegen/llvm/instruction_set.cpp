@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "support/error.h"
+
 namespace treadle::codegen::llvm_ir {
 namespace {
 
@@ -52,6 +54,23 @@ Value InstructionSet::float_to_half(Value value) {
   result = b.select(is_below(bits_of(0x1p16F)), result, huge);
   Value sign = b.with_constant(LLVMAnd, b.with_constant(LLVMLShr, bits, 16), kHalfSign);
   return b.cast(LLVMTrunc, b.binary(LLVMOr, result, sign), b.integer_type(16));
+}
+
+Value InstructionSet::floats_to_halves(Value low, Value high) {
+  const auto bits = [&](Value value) { return build_.cast(LLVMZExt, float_to_half(value), build_.integer_type(32)); };
+  Value low_bits = bits(low);
+  return build_.binary(LLVMOr, low_bits, build_.with_constant(LLVMShl, bits(high), 16));
+}
+
+Value InstructionSet::divide(Value a, Value b) { return build_.binary(LLVMFDiv, a, b); }
+
+Value InstructionSet::square_root(Value value) { return build_.intrinsic("llvm.sqrt", {LLVMTypeOf(value)}, {value}); }
+
+Value InstructionSet::exp(Value /*value*/) { fail("exp would need a library; lowering must expand it"); }
+
+// On x86, a comparison and a select are one instruction, where LLVM's own minimum pays for its rules about NaN.
+Value InstructionSet::extreme(bool is_min, Value a, Value b) {
+  return build_.select(build_.compare(is_min ? LLVMRealOLT : LLVMRealOGT, a, b), a, b);
 }
 
 // From 2^23 up, floats have no fraction.

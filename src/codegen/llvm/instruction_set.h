@@ -30,6 +30,12 @@ class InstructionSet {
   // Halves are passed as i16.
   virtual Value half_to_float(Value half);
   virtual Value float_to_half(Value value);
+  // As one i32.
+  virtual Value floats_to_halves(Value low, Value high);
+  virtual Value divide(Value a, Value b);
+  virtual Value square_root(Value value);
+  virtual Value exp(Value value);
+  virtual Value extreme(bool is_min, Value a, Value b);
   virtual Value round(Value value);
   // The operands have equally many lanes.
   virtual Value fma(Value a, Value b, Value c);

@@ -10,6 +10,7 @@
 #include <array>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <type_traits>
 
@@ -24,25 +25,45 @@ constexpr const char* kPasses =
     "function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm),early-cse,adce)";
 
-// The schedule's order of instructions fits the registers, and these two passes would change it.
-void set_options() {
-  const std::array options = {"treadle", "-enable-misched=false", "-x86-machine-combiner=false"};
-  LLVMParseCommandLineOptions(options.size(), options.data(), nullptr);
-}
+// LLVM's process-wide state. Modules that need the same options are compiled at once.
+class Llvm {
+ public:
+  static Llvm& instance() {
+    static Llvm llvm;
+    return llvm;
+  }
 
-// Guards LLVM's process-wide state, which the first call sets up.
-std::shared_mutex& llvm_mutex() {
-  static std::shared_mutex mutex;
-  [[maybe_unused]] static const bool kReady = [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    set_options();
-    return true;
-  }();
-  return mutex;
-}
+  std::shared_lock<std::shared_mutex> share(bool reorders) {
+    for (;;) {
+      if (std::shared_lock lock(mutex_); reorders_ == reorders) return lock;
+      const std::unique_lock lock(mutex_);
+      const std::array options = {"treadle", reorders ? "-enable-misched=true" : "-enable-misched=false",
+                                  "-x86-machine-combiner=false", "-nvptx-short-ptr"};
+      LLVMParseCommandLineOptions(options.size(), options.data(), nullptr);
+      reorders_ = reorders;
+    }
+  }
+
+  void run_alone(const std::function<void()>& action) {
+    const std::unique_lock lock(mutex_);
+    reorders_.reset();
+    action();
+  }
+
+ private:
+  Llvm() {
+    for (const auto start :
+         {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter,
+          LLVMInitializeAMDGPUTargetInfo, LLVMInitializeAMDGPUTarget, LLVMInitializeAMDGPUTargetMC,
+          LLVMInitializeAMDGPUAsmPrinter, LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget,
+          LLVMInitializeNVPTXTargetMC, LLVMInitializeNVPTXAsmPrinter}) {
+      start();
+    }
+  }
+
+  std::shared_mutex mutex_;
+  std::optional<bool> reorders_;  // empty while the options are not ours
+};
 
 template <typename Handle>
 auto own(Handle handle, void (*dispose)(Handle)) {
@@ -88,7 +109,7 @@ void optimise(LLVMModuleRef module, LLVMTargetMachineRef target_machine) {
 }  // namespace
 
 std::string compile(Builder& builder, const Machine& machine, CodeForm form) {
-  const std::shared_lock lock(llvm_mutex());
+  const auto lock = Llvm::instance().share(machine.reorders);
   LLVMModuleRef module = builder.module();
   const auto target_machine = create_target_machine(machine);
   describe_machine(module, machine, target_machine.get());
@@ -106,10 +127,6 @@ std::string compile(Builder& builder, const Machine& machine, CodeForm form) {
   return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
 }
 
-void with_llvm_to_itself(const std::function<void()>& action) {
-  const std::unique_lock lock(llvm_mutex());
-  action();
-  set_options();
-}
+void with_llvm_to_itself(const std::function<void()>& action) { Llvm::instance().run_alone(action); }
 
 }  // namespace treadle::codegen::llvm_ir

@@ -16,6 +16,7 @@ struct Machine {
   std::string processor;
   std::string features;
   std::map<std::string, std::string> attributes;  // for every function
+  bool reorders = false;  // whether LLVM may change the order of instructions that the schedule gave
 };
 
 enum class CodeForm : uint8_t { kObject, kAssembly };
@@ -23,7 +24,7 @@ enum class CodeForm : uint8_t { kObject, kAssembly };
 // Optimises the module in place. Different modules may be compiled at once.
 std::string compile(Builder& builder, const Machine& machine, CodeForm form);
 
-// For lld, which resets LLVM's process-wide options: runs `action` while nothing compiles, then restores them.
+// For lld, which resets LLVM's process-wide options: runs `action` while nothing compiles.
 void with_llvm_to_itself(const std::function<void()>& action);
 
 }  // namespace treadle::codegen::llvm_ir

@@ -1,7 +1,6 @@
 #include "codegen/llvm/memory.h"
 
 #include <algorithm>
-#include <string_view>
 
 #include "ir/walk.h"
 #include "support/arithmetic.h"
@@ -41,18 +40,21 @@ bool is_dense(const std::vector<int>& offsets) {
 
 }  // namespace
 
+std::set<int> written_arguments(const ir::Kernel& kernel) {
+  std::set<int> arguments;
+  for (const ir::Statement& statement : kernel.body) {
+    for (const std::string& name : ir::buffers_written(statement)) arguments.insert(kernel.buffer(name).argument);
+  }
+  return arguments;
+}
+
 Memory::Memory(Builder& builder, InstructionSet& instructions, const ir::Kernel& kernel)
     : build_(builder), instructions_(instructions) {
-  std::set<int> written_arguments;
-  for (const ir::Statement& statement : kernel.body) {
-    for (const std::string& name : ir::buffers_written(statement))
-      written_arguments.insert(kernel.buffer(name).argument);
-  }
-
+  const std::set<int> written = written_arguments(kernel);
   for (const ir::Buffer& buffer : kernel.buffers) {
     Home& home = homes_[buffer.name];
     home.buffer = &buffer;
-    home.is_constant = buffer.argument >= 0 && !written_arguments.contains(buffer.argument);
+    home.is_constant = buffer.argument >= 0 && !written.contains(buffer.argument);
     if (buffer.scope == ir::Scope::kRegister) {
       home.address = LLVMBuildAlloca(build_.raw(), LLVMArrayType2(build_.integer_type(8), buffer.bytes()), "");
       LLVMSetAlignment(home.address, kLineBytes);
@@ -143,12 +145,7 @@ Value Memory::load_run(const Access& access, int64_t offset, int count) {
   prefetch(access, offset, count);
   Type type = vector_of(element_type(access.type), count);
   Value value = build_.load(type, address_of(access, offset), bytes_of(access.type));
-  if (homes_.at(access.buffer).is_constant) {
-    constexpr std::string_view kInvariant = "invariant.load";
-    LLVMContextRef context = build_.context();
-    LLVMSetMetadata(value, LLVMGetMDKindIDInContext(context, kInvariant.data(), kInvariant.size()),
-                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, nullptr, 0)));
-  }
+  if (homes_.at(access.buffer).is_constant) build_.annotate(value, "invariant.load", {});
   return value;
 }
 

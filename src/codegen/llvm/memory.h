@@ -13,6 +13,8 @@
 
 namespace treadle::codegen::llvm_ir {
 
+std::set<int> written_arguments(const ir::Kernel& kernel);
+
 // Element `uniform` + `constant` + `varying` of a buffer, seen as an array of `type`. Accesses that differ only in
 // `constant` share an address register.
 struct Access {

@@ -54,10 +54,9 @@ Value Translator::value_of(const ir::Expr& expr) {
 
 Value Translator::translate(const ir::Expr& expr) {
   const ir::Node& node = *expr;
-  if (node.op == Op::kLoad) {
-    return memory_.load(access_to(node.name, node.stored, node.args[0], node.width > 1 ? node.integer : 0));
-  }
+  if (node.op == Op::kLoad) return read(expr);
   if (node.op == Op::kLaneReduce) return reduce_lanes(node);
+  if (node.op == Op::kMatrix) return multiply_matrices(node);
   if (adds_a_dot(expr)) return sum_with_dots(expr);
 
   std::vector<Value> args;
@@ -67,6 +66,7 @@ Value Translator::translate(const ir::Expr& expr) {
     case Op::kSelect: return build_.select(args[0], args[1], args[2]);
     case Op::kMin: return combine(ir::Reducer::kMin, args[0], args[1]);
     case Op::kMax: return combine(ir::Reducer::kMax, args[0], args[1]);
+    case Op::kHalvesFma: return halves_fma(node, args);
     case Op::kToFloat:
     case Op::kToInt:
     case Op::kBitcast:
@@ -105,12 +105,12 @@ Value Translator::float_operation(const ir::Node& node, const std::vector<Value>
     case Op::kAdd: return combine(ir::Reducer::kSum, args[0], args[1]);
     case Op::kSub: return contractible(build_.binary(LLVMFSub, args[0], args[1]));
     case Op::kMul: return contractible(build_.binary(LLVMFMul, args[0], args[1]));
-    case Op::kDiv: return build_.binary(LLVMFDiv, args[0], args[1]);
+    case Op::kDiv: return instructions_.divide(args[0], args[1]);
     case Op::kLess: return build_.compare(LLVMRealOLT, args[0], args[1]);
     case Op::kLessEqual: return build_.compare(LLVMRealOLE, args[0], args[1]);
     case Op::kEqual: return build_.compare(LLVMRealOEQ, args[0], args[1]);
     case Op::kAbs: return build_.intrinsic("llvm.fabs", {LLVMTypeOf(args[0])}, args);
-    case Op::kSqrt: return build_.intrinsic("llvm.sqrt", {LLVMTypeOf(args[0])}, args);
+    case Op::kSqrt: return instructions_.square_root(args[0]);
     case Op::kRound: return instructions_.round(args[0]);
     case Op::kFma: {
       const int lanes = std::max({lanes_of(args[0]), lanes_of(args[1]), lanes_of(args[2])});
@@ -118,10 +118,10 @@ Value Translator::float_operation(const ir::Node& node, const std::vector<Value>
       Value b = build_.splat(args[1], lanes);
       return instructions_.fma(a, b, build_.splat(args[2], lanes));
     }
-    case Op::kExp:
+    case Op::kExp: return instructions_.exp(args[0]);
     case Op::kSin:
     case Op::kCos:
-    case Op::kPow: fail("exp, sin, cos and pow would need a library; lowering must expand them");
+    case Op::kPow: fail("sin, cos and pow would need a library; lowering must expand them");
     default: fail("operation ", static_cast<int>(node.op), " does not take floats");
   }
 }
@@ -136,23 +136,43 @@ Value Translator::conversion(const ir::Node& node, const std::vector<Value>& arg
       Value shifted = build_.with_constant(LLVMLShr, args[0], 16 * node.integer);
       return instructions_.half_to_float(build_.cast(LLVMTrunc, shifted, build_.integer_type(16)));
     }
+    case Op::kFloatsToHalves: return instructions_.floats_to_halves(args[0], args[1]);
     default: break;
   }
-  // Two halves or four bytes.
-  const int64_t bits = 32 / std::ssize(args);
   Value packed = build_.integer(0);
   for (int64_t i = 0; i < std::ssize(args); ++i) {
-    Value field = node.op == Op::kPackBytes ? build_.with_constant(LLVMAnd, args[i], 0xFF)
-                                            : build_.cast(LLVMZExt, instructions_.float_to_half(args[i]), word);
-    packed = build_.binary(LLVMOr, packed, build_.with_constant(LLVMShl, field, bits * i));
+    Value byte = build_.with_constant(LLVMAnd, args[i], 0xFF);
+    packed = build_.binary(LLVMOr, packed, build_.with_constant(LLVMShl, byte, 8 * i));
   }
   return packed;
+}
+
+// A product with 1 and a sum with -0 change nothing, and without them no register has to hold the constant.
+Value Translator::halves_fma(const ir::Node& node, const std::vector<Value>& args) {
+  constexpr uint32_t kOnes = 0x3C003C00;
+  constexpr uint32_t kNegativeZeros = 0x80008000;
+  const auto is = [&](size_t i, uint32_t bits) {
+    return static_cast<uint32_t>(ir::as_integer(node.args[i]).value_or(0)) == bits;
+  };
+  const auto halves = [&](size_t i) { return build_.reinterpret(args[i], build_.f16_type()); };
+  Value a = halves(0);
+  Value b = halves(1);
+  Value c = halves(2);
+  Value result = nullptr;
+  if (is(2, kNegativeZeros)) {
+    result = build_.binary(LLVMFMul, a, b);
+  } else if (is(0, kOnes) || is(1, kOnes)) {
+    result = build_.binary(LLVMFAdd, is(0, kOnes) ? b : a, c);
+  } else {
+    result = build_.intrinsic("llvm.fma", {LLVMTypeOf(a)}, {a, b, c});
+  }
+  return build_.reinterpret(result, build_.integer_type(32));
 }
 
 Value Translator::divide(const ir::Node& node, Value dividend, Value divisor) {
   const bool wants_quotient = node.op == Op::kDiv;
   // An idle lane may hold a zero, which would trap.
-  if (mask_ != nullptr && lanes_of(divisor) > 1) divisor = combine(ir::Reducer::kMax, divisor, build_.integer(1));
+  if (lanes_of(divisor) > 1) divisor = combine(ir::Reducer::kMax, divisor, build_.integer(1));
   if (node.args[0]->bounds.low >= 0) return build_.binary(wants_quotient ? LLVMUDiv : LLVMURem, dividend, divisor);
 
   const auto constant = static_cast<uint64_t>(ir::as_integer(node.args[1]).value_or(0));
@@ -167,7 +187,6 @@ Value Translator::divide(const ir::Node& node, Value dividend, Value divisor) {
   return wants_quotient ? quotient : build_.binary(LLVMSub, dividend, build_.binary(LLVMMul, quotient, divisor));
 }
 
-// A comparison and a select are one instruction, where LLVM's own minimum pays for its rules about NaN.
 Value Translator::combine(ir::Reducer reducer, Value a, Value b) {
   const bool is_float = element_of(a) == build_.f32_type();
   if (reducer == ir::Reducer::kSum) {
@@ -176,29 +195,8 @@ Value Translator::combine(ir::Reducer reducer, Value a, Value b) {
   a = build_.splat(a, lanes_of(b));
   b = build_.splat(b, lanes_of(a));
   const bool is_min = reducer == ir::Reducer::kMin;
-  Value takes_a = is_float ? build_.compare(is_min ? LLVMRealOLT : LLVMRealOGT, a, b)
-                           : build_.compare(is_min ? LLVMIntSLT : LLVMIntSGT, a, b);
-  return build_.select(takes_a, a, b);
-}
-
-Value Translator::reduce_lanes(const ir::Node& node) {
-  if (node.width != lanes_ || node.integer != 1) {
-    fail("a reduction over ", node.width, " lanes of stride ", node.integer,
-         " must have stride 1 and stand in a vector loop of that extent");
-  }
-  if (mask_ != nullptr) fail("all lanes take part in a reduction, so it cannot stand under a condition on the lane");
-  Value value = build_.splat(value_of(node.args[0]), lanes_);
-  int width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes_)));
-  if (width != lanes_) {
-    std::vector<int> picks = run_of(0, width);
-    std::fill(picks.begin() + lanes_, picks.end(), lanes_);
-    value = build_.shuffle(value, build_.splat(value_of(ir::identity_of(node.reducer, node.type)), lanes_), picks);
-  }
-  for (width /= 2; width > 0; width /= 2) {
-    Value low = build_.slice(value, 0, width);
-    value = combine(node.reducer, low, build_.slice(value, width, width));
-  }
-  return value;
+  if (is_float) return instructions_.extreme(is_min, a, b);
+  return build_.select(build_.compare(is_min ? LLVMIntSLT : LLVMIntSGT, a, b), a, b);
 }
 
 bool Translator::adds_a_dot(const ir::Expr& expr) {

@@ -2,16 +2,16 @@
 #include <utility>
 
 #include "codegen/llvm/translator.h"
-#include "ir/linear.h"
 #include "support/error.h"
 
 namespace treadle::codegen::llvm_ir {
 
-Translator::Translator(Builder& builder, InstructionSet& instructions, const ir::Kernel& kernel)
-    : build_(builder), instructions_(instructions), memory_(builder, instructions, kernel), cache_(kernel) {}
+Translator::Translator(Builder& builder, InstructionSet& instructions, const ir::Kernel& kernel, int address_bits)
+    : build_(builder), instructions_(instructions), cache_(kernel), address_bits_(address_bits) {}
 
 void Translator::set_variable(const std::string& name, Value value) {
-  variables_[name] = {value, lanes_of(value) == 1 ? build_.cast(LLVMSExt, value, build_.integer_type(64)) : nullptr};
+  variables_[name] = {
+      value, lanes_of(value) == 1 ? build_.cast(LLVMSExt, value, build_.integer_type(address_bits_)) : nullptr};
 }
 
 void Translator::emit(const ir::Body& body) {
@@ -42,20 +42,23 @@ void Translator::emit_if(Value condition, const std::function<void()>& then) {
 }
 
 void Translator::emit_loop(const ir::Loop& loop) {
-  if (lanes_ != 0) fail("loop ", loop.name(), " is inside a vector loop, which must be innermost");
-  if (loop.kind == ir::LoopKind::kVector) {
-    emit_vector_loop(loop);
-  } else if (loop.kind == ir::LoopKind::kSerial) {
-    emit_range(loop, build_.integer(0), value_of(loop.extent));
-  } else {
-    fail("loop ", loop.name(), " has not been lowered to a serial or a vector loop");
-  }
+  if (loop.kind != ir::LoopKind::kSerial)
+    fail("loop ", loop.name(), " has not been lowered to a serial loop, or on a CPU a vector loop");
+  emit_range(loop, build_.integer(0), value_of(loop.extent));
 }
 
-// Counts in 64 bits, as addresses do, and tests at the bottom.
+void Translator::emit_when(const ir::When& when) { emit_branch(value_of(when.condition), when.body); }
+
+void Translator::emit_branch(Value condition, const ir::Body& body) {
+  cache_.enter_branch();
+  emit_if(condition, [&] { emit(body); });
+  cache_.leave();
+}
+
+// Tests at the bottom.
 void Translator::emit_range(const ir::Loop& loop, Value first, Value end) {
   emit_if(build_.compare(LLVMIntSLT, first, end), [&] {
-    Type wide = build_.integer_type(64);
+    Type wide = build_.integer_type(address_bits_);
     Value start = build_.cast(LLVMSExt, first, wide);
     Value limit = build_.cast(LLVMSExt, end, wide);
     LLVMBasicBlockRef before = build_.current_block();
@@ -70,7 +73,7 @@ void Translator::emit_range(const ir::Loop& loop, Value first, Value end) {
     cache_.leave();
     variables_.erase(loop.name());
 
-    Value next = LLVMBuildNSWAdd(build_.raw(), counter, build_.integer(1, 64), "");
+    Value next = LLVMBuildNSWAdd(build_.raw(), counter, build_.integer(1, address_bits_), "");
     std::array values = {start, next};
     std::array sources = {before, build_.current_block()};
     LLVMAddIncoming(counter, values.data(), sources.data(), values.size());
@@ -80,66 +83,12 @@ void Translator::emit_range(const ir::Loop& loop, Value first, Value end) {
   });
 }
 
-void Translator::emit_vector_loop(const ir::Loop& loop) {
-  const std::optional<int64_t> extent = ir::as_integer(loop.extent);
-  if (!extent || *extent < 1) fail("vector loop ", loop.name(), " needs a constant, positive extent");
-  lanes_ = static_cast<int>(*extent);
-  set_variable(loop.name(), lanes_ == 1 ? build_.integer(0) : build_.integers(run_of(0, lanes_)));
-  cache_.enter_branch();
-  emit(loop.body);
-  cache_.leave();
-  variables_.erase(loop.name());
-  lanes_ = 0;
-}
-
-// A mask with no lane set skips the body, so that the scalar loads and stores in it need no mask.
-void Translator::emit_when(const ir::When& when) {
-  Value condition = value_of(when.condition);
-  Value outer_mask = mask_;
-  if (lanes_of(condition) > 1) {
-    mask_ = outer_mask == nullptr ? condition : build_.binary(LLVMAnd, outer_mask, condition);
-    condition = build_.intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(mask_)}, {mask_});
-  }
-  cache_.enter_branch();
-  emit_if(condition, [&] { emit(when.body); });
-  cache_.leave();
-  mask_ = outer_mask;
-}
-
 void Translator::emit_store(const ir::Store& store) {
   std::vector<Value> values;
   values.reserve(store.values.size());
   for (const ir::Expr& value : store.values) values.push_back(value_of(value));
-  Access access = access_to(store.buffer, store.type, store.index, 0);
-  for (Value value : values) {
-    memory_.store(access, value);
-    ++access.constant;
-  }
+  write(store, values);
   cache_.stored(store.buffer);
-}
-
-// The terms are widened before they are added. A 32-bit sum could wrap, so LLVM could not move its parts into the
-// address.
-Access Translator::access_to(const std::string& buffer, ir::Type type, const ir::Expr& index, int64_t offset) {
-  const ir::Linear linear = ir::linear_form(index);
-  Access access{.buffer = buffer, .type = type, .constant = linear.constant + offset, .mask = mask_};
-  const auto add_term = [this](Value& sum, Value atom, int64_t coefficient) {
-    Value term = coefficient == 1 ? atom : build_.with_constant(LLVMMul, atom, coefficient);
-    sum = sum == nullptr ? term : build_.binary(LLVMAdd, sum, term);
-  };
-  for (const auto& [atom, coefficient] : linear.terms) {
-    Value value = value_of(atom);
-    if (lanes_of(value) > 1) {
-      add_term(access.varying, value, coefficient);
-      continue;
-    }
-    const bool is_variable = atom->op == ir::Op::kVariable;
-    add_term(access.uniform,
-             is_variable ? variable(atom->name).wide : build_.cast(LLVMSExt, value, build_.integer_type(64)),
-             coefficient);
-    access.uniform_key += atom->id.low * static_cast<uint64_t>(coefficient);
-  }
-  return access;
 }
 
 }  // namespace treadle::codegen::llvm_ir

@@ -1,0 +1,88 @@
+// What AMD's and NVIDIA's GPUs have in common. amdgpu.cpp and nvptx.cpp hold what differs.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "codegen/llvm/instruction_set.h"
+#include "codegen/llvm/machine_code.h"
+#include "ir/kernel.h"
+#include "target/target.h"
+
+namespace treadle::codegen::llvm_ir {
+
+inline constexpr unsigned kGlobalSpace = 1;
+inline constexpr unsigned kSharedSpace = 3;
+
+// How LLVM spells a row of target::matrix_instructions().
+struct MatrixIntrinsic {
+  enum class Operand : uint8_t { kHalves, kShorts, kWords, kLong };
+
+  std::string_view row;
+  std::string_view name;
+  Operand operand = Operand::kHalves;  // what a and b are vectors of
+  // A letter for each argument. 'a', 'b' and 'c' are whole operands, and 'A', 'B' and 'C' stand for an argument for
+  // each register. 't' and 'f' are true and false, and '0' is an i32.
+  std::string_view arguments;
+  bool is_overloaded = false;  // by the types of c and a
+};
+
+struct Vendor {
+  LLVMCallConv kernel_convention = LLVMCCallConv;
+  const char* stack_layout = "";  // the part of LLVM's data layout that says where register buffers live
+  // If not 0, a global access adds a 32-bit offset in bytes, and a constant below this, to a base that all share.
+  int64_t offset_constants = 0;
+  // Intrinsics. Those on floats are right to about an ulp, and take denormals as zero.
+  std::string_view thread_id, group_id, exp2, reciprocal, square_root;
+  bool overloads_floats = false;
+  std::span<const MatrixIntrinsic> matrices;
+};
+
+// A step of a reduction: each thread gets `word` from the one whose id differs from its own in the bit `distance`.
+struct Exchange {
+  Value word = nullptr;
+  int distance = 1;
+  Value thread = nullptr;
+  bool lower_lanes_agree = false;  // threads that differ only in lower bits hold the same word
+  // The lanes that are sure to be here are those that differ from this one only in these bits.
+  int present_bits = 0;
+};
+
+class Gpu : public InstructionSet {
+ public:
+  Gpu(Builder& builder, const Vendor& vendor, const target::Target& target)
+      : InstructionSet(builder), vendor_(vendor), target_(target) {}
+
+  const Vendor& vendor() const { return vendor_; }
+  const target::Target& target() const { return target_; }
+
+  // Also notes in the module what its attributes cannot say.
+  virtual Machine machine_for(Value function, const ir::Kernel& kernel) = 0;
+  virtual Value exchange(const Exchange& step) = 0;
+  // All the new sums. `registers` are the operands of an ir::Op::kMatrix.
+  std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction, std::span<const Value> registers);
+
+  Value half_to_float(Value half) override;
+  Value float_to_half(Value value) override;
+  Value floats_to_halves(Value low, Value high) override;
+  Value divide(Value a, Value b) override;
+  Value square_root(Value value) override { return approximate(vendor_.square_root, value); }
+  Value exp(Value value) override;
+  Value extreme(bool is_min, Value a, Value b) override;
+  Value round(Value value) override;
+  Value fma(Value a, Value b, Value c) override;
+
+ private:
+  Value approximate(std::string_view intrinsic, Value value);
+  Value matrix_operand(MatrixIntrinsic::Operand operand, const std::vector<Value>& words);
+
+  const Vendor& vendor_;
+  const target::Target& target_;
+};
+
+std::unique_ptr<Gpu> make_amdgpu(Builder& builder, const target::Target& target);
+std::unique_ptr<Gpu> make_nvptx(Builder& builder, const target::Target& target);
+
+}  // namespace treadle::codegen::llvm_ir

@@ -1,0 +1,175 @@
+#include "codegen/llvm/gpu_translator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/llvm/memory.h"
+#include "ir/linear.h"
+#include "ir/rewrite.h"
+#include "support/error.h"
+
+namespace treadle::codegen::llvm_ir {
+namespace {
+
+constexpr int kWordBytes = 4;
+constexpr int kWidestAccess = 16;
+
+void check_width(const std::string& buffer, int64_t width) {
+  if (width != 1 && width != 2 && width != 4) {
+    fail("an access to ", buffer, " has ", width, " elements; lowering must split it into 1, 2 or 4");
+  }
+}
+
+}  // namespace
+
+GpuTranslator::GpuTranslator(Builder& builder, Gpu& gpu, const ir::Kernel& kernel, Value function)
+    : Translator(builder, gpu, kernel, 32), gpu_(gpu), kernel_(kernel) {
+  const std::set<int> written = written_arguments(kernel);
+  for (const ir::Buffer& buffer : kernel.buffers) {
+    homes_[buffer.name] = {&buffer, make_room(buffer, function),
+                           buffer.argument >= 0 && !written.contains(buffer.argument)};
+  }
+}
+
+Value GpuTranslator::make_room(const ir::Buffer& buffer, Value function) {
+  Builder& b = build();
+  if (buffer.scope == ir::Scope::kGlobal) {
+    if (buffer.argument < 0) fail("global buffer ", buffer.name, " belongs to no argument");
+    return b.advance(LLVMGetParam(function, buffer.argument), b.integer_type(8), b.integer(buffer.byte_offset, 64));
+  }
+  Type words =
+      LLVMArrayType2(buffer.type == ir::Type::kF32 ? b.f32_type() : b.integer_type(32), buffer.bytes() / kWordBytes);
+  Value address = nullptr;
+  if (buffer.scope == ir::Scope::kRegister) {
+    address = LLVMBuildAlloca(b.raw(), words, "");
+  } else {
+    address = LLVMAddGlobalInAddressSpace(b.module(), words, cat("shared_", homes_.size()).c_str(), kSharedSpace);
+    LLVMSetLinkage(address, LLVMInternalLinkage);
+    LLVMSetInitializer(address, LLVMGetUndef(words));
+  }
+  LLVMSetAlignment(address, kWidestAccess);
+  return address;
+}
+
+// The index's constant is added last, so that it becomes the instruction's own offset and unrolled accesses share
+// the rest.
+Value GpuTranslator::address_of(const Home& home, const ir::Expr& index, int element_bytes) {
+  Builder& b = build();
+  Type byte = b.integer_type(8);
+  Type wide = b.integer_type(64);
+  ir::Linear linear = ir::linear_form(index);
+  int64_t constant = std::exchange(linear.constant, 0) * element_bytes;
+  const ir::Expr rest = ir::to_expr(std::move(linear));
+  Value elements = value_of(rest);
+  if (home.buffer->scope != ir::Scope::kGlobal) {
+    return b.advance(b.advance(home.address, b.integer_type(8 * element_bytes), elements), byte, b.integer(constant));
+  }
+
+  const int64_t reach = gpu_.vendor().offset_constants;
+  const bool is_natural = rest->bounds.low >= 0;
+  // With both parts natural, neither exceeds the index, which lies in the buffer.
+  const bool is_short = reach != 0 && is_natural && constant >= 0 && home.buffer->bytes() <= UINT32_MAX;
+  Value offset = nullptr;
+  if (is_short) {
+    offset = b.with_constant(LLVMMul, elements, element_bytes);
+    offset = b.cast(LLVMZExt, b.with_constant(LLVMAdd, offset, constant - constant % reach), wide);
+    constant %= reach;
+  } else {
+    offset = b.with_constant(LLVMMul, b.cast(is_natural ? LLVMZExt : LLVMSExt, elements, wide), element_bytes);
+  }
+  return b.advance(b.advance(home.address, byte, offset), byte, b.integer(constant, 64));
+}
+
+Value GpuTranslator::read(const ir::Expr& load) {
+  if (ir::bits_of(load->stored) != 32) {
+    fail(load->name, " is loaded as ", ir::name_of(load->stored), "; lowering must widen that to whole words");
+  }
+  check_width(load->name, load->width);
+  const int element = load->width > 1 ? static_cast<int>(load->integer) : 0;
+  if (const Value* known = cache().find_wide(load)) return build().lane(*known, element);
+
+  const Home& home = homes_.at(load->name);
+  Type word = load->stored == ir::Type::kF32 ? build().f32_type() : build().integer_type(32);
+  Value words =
+      build().load(vector_of(word, load->width), address_of(home, load->args[0], kWordBytes), kWordBytes * load->width);
+  if (home.is_constant) build().annotate(words, "invariant.load", {});
+  cache().insert_wide(load, words);
+  return build().lane(words, element);
+}
+
+void GpuTranslator::write(const ir::Store& store, const std::vector<Value>& values) {
+  Builder& b = build();
+  const int bits = ir::bits_of(store.type);
+  check_width(store.buffer, std::ssize(values));
+  if (bits != 32 && (bits < 8 || values.size() != 1 || store.values[0]->type != ir::Type::kI32)) {
+    fail(store.buffer, " is stored as ", ir::name_of(store.type),
+         "; lowering must make that one value, given as its bits");
+  }
+  std::vector<Value> elements = values;
+  for (Value& element : elements) {
+    element =
+        bits == 32 ? b.reinterpret(element, element_of(values[0])) : b.cast(LLVMTrunc, element, b.integer_type(bits));
+  }
+  b.store(b.gather(elements), address_of(homes_.at(store.buffer), store.index, bits / 8),
+          bits / 8 * static_cast<int>(values.size()));
+}
+
+void GpuTranslator::emit_loop(const ir::Loop& loop) {
+  controls_.push_back(loop.extent);
+  Translator::emit_loop(loop);
+  controls_.pop_back();
+}
+
+void GpuTranslator::emit_when(const ir::When& when) {
+  controls_.push_back(when.condition);
+  Translator::emit_when(when);
+  controls_.pop_back();
+}
+
+// May say so of an expression that does not.
+bool GpuTranslator::differs_between_lanes(const ir::Expr& expr) const {
+  const auto is_private = [&](const ir::Expr& load) {
+    return homes_.at(load->name).buffer->scope == ir::Scope::kRegister;
+  };
+  if (std::ranges::any_of(ir::loads_in(expr), is_private)) return true;
+  const int size = gpu_.target().subgroup_size;
+  const ir::Expr lane = ir::variable("lane of subgroup", {0, size - 1});
+  const ir::Expr subgroup = ir::variable("subgroup of group", {0, (kernel_.threads - 1) / size});
+  return ir::uses(ir::substitute(expr, {{ir::kThreadId, subgroup * size + lane}}), lane->name);
+}
+
+Value GpuTranslator::reduce_lanes(const ir::Node& node) {
+  const int size = gpu_.target().subgroup_size;
+  const int stride = static_cast<int>(node.integer);
+  if (node.width > 1 && size % (stride * node.width) != 0) {
+    fail("a reduction over ", node.width, " threads at stride ", stride, " does not fit its subgroup size, ", size,
+         "; reduce through shared memory");
+  }
+  const bool may_diverge =
+      std::ranges::any_of(controls_, [&](const ir::Expr& control) { return differs_between_lanes(control); });
+  Value value = value_of(node.args[0]);
+  for (int distance = stride; distance < stride * node.width; distance *= 2) {
+    Value other = gpu_.exchange({.word = build().reinterpret(value, build().integer_type(32)),
+                                 .distance = distance,
+                                 .thread = variable(ir::kThreadId).value,
+                                 .lower_lanes_agree = stride == 1,
+                                 .present_bits = may_diverge ? stride * (node.width - 1) : size - 1});
+    value = combine(node.reducer, value, build().reinterpret(other, element_of(value)));
+  }
+  return value;
+}
+
+// The nodes for the instruction's other registers will find their values in the cache.
+Value GpuTranslator::multiply_matrices(const ir::Node& node) {
+  std::vector<Value> registers;
+  registers.reserve(node.args.size());
+  for (const ir::Expr& arg : node.args) registers.push_back(value_of(arg));
+  const std::vector<Value> sums = gpu_.multiply_matrices(kernel_.instruction(node.name), registers);
+  ir::Node sibling = node;
+  for (sibling.integer = 0; sibling.integer < std::ssize(sums); ++sibling.integer) {
+    cache().insert(ir::make(sibling), sums[sibling.integer]);
+  }
+  return sums.at(node.integer);
+}
+
+}  // namespace treadle::codegen::llvm_ir

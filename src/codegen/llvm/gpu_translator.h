@@ -1,0 +1,38 @@
+// On a GPU, every value is one thread's, and lanes are the threads of a subgroup.
+#pragma once
+
+#include "codegen/llvm/gpu.h"
+#include "codegen/llvm/translator.h"
+
+namespace treadle::codegen::llvm_ir {
+
+class GpuTranslator final : public Translator {
+ public:
+  // The builder must be in the first block of `function`, whose first parameters are the kernel's arguments.
+  GpuTranslator(Builder& builder, Gpu& gpu, const ir::Kernel& kernel, Value function);
+
+ private:
+  struct Home {
+    const ir::Buffer* buffer = nullptr;
+    Value address = nullptr;
+    bool is_constant = false;  // while the kernel runs
+  };
+
+  Value read(const ir::Expr& load) override;
+  void write(const ir::Store& store, const std::vector<Value>& values) override;
+  Value reduce_lanes(const ir::Node& node) override;
+  Value multiply_matrices(const ir::Node& node) override;
+  void emit_loop(const ir::Loop& loop) override;
+  void emit_when(const ir::When& when) override;
+
+  Value make_room(const ir::Buffer& buffer, Value function);
+  Value address_of(const Home& home, const ir::Expr& index, int element_bytes);
+  bool differs_between_lanes(const ir::Expr& expr) const;
+
+  Gpu& gpu_;
+  const ir::Kernel& kernel_;
+  std::unordered_map<std::string, Home> homes_;
+  std::vector<ir::Expr> controls_;  // the conditions and extents around the current statement
+};
+
+}  // namespace treadle::codegen::llvm_ir

@@ -1,0 +1,103 @@
+#include "target/native_gpu_targets.h"
+
+#include <array>
+#include <ranges>
+
+#include "support/error.h"
+
+namespace treadle::target {
+namespace {
+
+struct Family {
+  Backend backend = Backend::kAmd;
+  int subgroup_size = 32;
+  std::array<const char*, 3> features{};  // beside those that all have
+};
+
+constexpr Family kRdna2 = {Backend::kAmd, 32};
+constexpr Family kRdna3 = {Backend::kAmd, 32, {"wmma-gfx11", "mixed-sign-dot"}};
+constexpr Family kRdna4 = {Backend::kAmd, 32, {"wmma-gfx12", "mixed-sign-dot"}};
+constexpr Family kCdna2 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k16"}};
+// Its 8-bit floats have another bias than E4M3, and no negative zero.
+constexpr Family kCdna3 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k32"}};
+constexpr Family kCdna4 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k32", "mfma-fp8"}};
+constexpr Family kAmpere = {Backend::kNvidia, 32, {"mma", "mixed-sign-dot"}};
+
+// The numbers are the maker's peaks for one device. Matrix peaks are of dense f16 with f32 sums.
+struct Processor {
+  const char* architecture = "";
+  Family family;
+  int compute_units = 0;
+  double gigabytes_per_second = 0;
+  double vector_teraflops = 0;
+  double matrix_teraflops = 0;
+};
+
+constexpr std::array<Processor, 17> kProcessors = {{
+    {"gfx1030", kRdna2, 80, 512, 23.0},          // Radeon RX 6900 XT
+    {"gfx1033", kRdna2, 8, 88, 1.6},             // Steam Deck
+    {"gfx1100", kRdna3, 96, 960, 61.4, 123},     // Radeon RX 7900 XTX
+    {"gfx1101", kRdna3, 60, 624, 37.3, 74.6},    // Radeon RX 7800 XT
+    {"gfx1102", kRdna3, 32, 288, 21.7, 43.5},    // Radeon RX 7600
+    {"gfx1103", kRdna3, 12, 89.6, 8.3, 16.6},    // Radeon 780M with DDR5-5600
+    {"gfx1150", kRdna3, 16, 120, 11.9, 23.8},    // Radeon 890M with LPDDR5X-7500
+    {"gfx1151", kRdna3, 40, 256, 29.7, 59.4},    // Radeon 8060S
+    {"gfx1200", kRdna4, 32, 320, 25.6, 103},     // Radeon RX 9060 XT
+    {"gfx1201", kRdna4, 64, 640, 48.7, 195},     // Radeon RX 9070 XT
+    {"gfx90a", kCdna2, 104, 1638, 22.6, 181},    // Instinct MI210
+    {"gfx942", kCdna3, 304, 5300, 163.4, 1307},  // Instinct MI300X
+    {"gfx950", kCdna4, 256, 8000, 157.3, 2500},  // Instinct MI355X
+    {"sm_80", kAmpere, 108, 2039, 19.5, 312},    // A100 SXM 80 GB
+    {"sm_86", kAmpere, 82, 936, 35.6, 71},       // GeForce RTX 3090
+    {"sm_89", kAmpere, 128, 1008, 82.6, 165},    // GeForce RTX 4090
+    {"sm_90", kAmpere, 132, 3350, 67, 989},      // H100 SXM
+}};
+
+Target target_of(const Processor& processor) {
+  const Family& family = processor.family;
+  Target target{.backend = family.backend,
+                .architecture = processor.architecture,
+                .features = {"int8-dot", "float16"},
+                .compute_units = processor.compute_units,
+                .subgroup_size = family.subgroup_size,
+                .max_threads = 1024,
+                .max_shared_bytes = family.backend == Backend::kAmd ? 65536 : 49152,
+                .bytes_per_second = processor.gigabytes_per_second * 1e9,
+                .vector_operations_per_second = processor.vector_teraflops * 1e12,
+                .matrix_operations_per_second = processor.matrix_teraflops * 1e12};
+  target.name = cat(target.driver(), ':', target.architecture);
+  for (const char* feature : family.features) {
+    if (feature != nullptr) target.features.insert(feature);
+  }
+  return target;
+}
+
+std::vector<Target> targets_of(Backend backend) {
+  std::vector<Target> targets;
+  for (const Processor& processor : kProcessors) {
+    if (processor.family.backend == backend) targets.push_back(target_of(processor));
+  }
+  return targets;
+}
+
+}  // namespace
+
+std::vector<Target> rocm_targets() { return targets_of(Backend::kAmd); }
+std::vector<Target> cuda_targets() { return targets_of(Backend::kNvidia); }
+
+Target native_gpu_target_for(const runtime::DeviceInfo& device) {
+  std::vector<Target> targets = device.driver == "rocm" ? rocm_targets() : cuda_targets();
+  for (Target& target : std::views::reverse(targets)) {
+    if (!device.features.contains(target.architecture)) continue;
+    if (device.compute_units > 0) target.compute_units = device.compute_units;
+    return target;
+  }
+  std::vector<std::string> known;
+  known.reserve(targets.size());
+  for (const Target& target : targets) known.push_back(target.architecture);
+  fail("the compiler has no ", device.driver, " target for ", device.name,
+       device.features.empty() ? "" : cat(" (", join(device.features), ")"), "; use --device vulkan. It has ",
+       join(known));
+}
+
+}  // namespace treadle::target

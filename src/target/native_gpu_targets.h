@@ -1,0 +1,17 @@
+// The targets of the ROCm and CUDA back ends: one for each processor.
+#pragma once
+
+#include <vector>
+
+#include "target/target.h"
+
+namespace treadle::target {
+
+std::vector<Target> rocm_targets();
+// Oldest first. A device also runs the code of earlier ones.
+std::vector<Target> cuda_targets();
+
+// For a device of either driver. Throws, naming its processor, if there is no target for that.
+Target native_gpu_target_for(const runtime::DeviceInfo& device);
+
+}  // namespace treadle::target
