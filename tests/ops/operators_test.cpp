@@ -1,0 +1,264 @@
+// Every operator, fused and scheduled by default, on every made-up target and every device. The oracle is the
+// interpreter on the graph as it was written.
+#include "ops/sample.h"
+#include "relax_passes/fuse.h"
+#include "schedule/rules/default_schedule.h"
+#include "support/testing.h"
+
+namespace treadle::test {
+namespace {
+
+using ir::Tensor;
+using ir::Type;
+
+constexpr Tokens kOne{1, 1};
+constexpr Tokens kFew{32, 3};
+constexpr Tokens kMany{512, 70};
+
+constexpr double kExact = 0;
+constexpr double kSumsInAnyOrder = 2e-5;
+// A value that lies between two bytes, or two f16s, may round to either.
+constexpr double kRoundedOnTheWay = 4e-3;
+
+struct Case {
+  std::string name;
+  Tokens tokens;
+  double tolerance = kSumsInAnyOrder;
+  std::function<Tensor(Sample&)> build;
+  size_t turn = 0;
+};
+
+void PrintTo(const Case& row, std::ostream* out) { *out << row.name; }
+
+const ops::WeightFormat& format(std::string_view name) { return *ops::find_format(name); }
+
+// Nothing but this test knows it.
+const ops::WeightFormat& five_bits() {
+  static const ops::WeightFormat kFormat{
+      .name = "five_bits",
+      .block = 32,
+      .block_bytes = 24,
+      .fields = {{"low", Type::kU4, 1, [](const ir::Expr& i) { return i * 4; }},
+                 {"high", Type::kU1, 1, [](const ir::Expr& i) { return i + 128; }},
+                 {"scale", Type::kF16, 32, [](const ir::Expr&) { return 160; }},
+                 {"least", Type::kF16, 32, [](const ir::Expr&) { return 176; }}},
+      .decode = [](std::span<const ir::Expr> v) { return to_float(v[0] + v[1] * 16) * v[2] + v[3]; }};
+  return kFormat;
+}
+
+void add_products(std::vector<Case>& cases) {
+  std::vector<const ops::WeightFormat*> formats = {&five_bits()};
+  for (const ops::WeightFormat& known : ops::weight_formats()) formats.push_back(&known);
+  for (const ops::WeightFormat* weights : formats) {
+    const auto add = [&](Tokens tokens, int64_t rows, int64_t columns) {
+      cases.push_back({cat("linear_", weights->name, '_', tokens.count, 'x', rows, 'x', columns), tokens,
+                       weights->is_quantized() ? kRoundedOnTheWay : kSumsInAnyOrder,
+                       [=](Sample& s) { return s.linear(s.input(columns), *weights, rows); }});
+    };
+    add(kOne, 32, 2048);
+    add(kOne, 37, 301);
+    add(kFew, 32, 256);
+    add(kFew, 19, 301);
+    add(kMany, 16, 64);
+    add(kMany, 9, 45);
+  }
+  for (const char* name : {"f16", "q4_0"}) {
+    const double tolerance = format(name).is_quantized() ? kRoundedOnTheWay : kSumsInAnyOrder;
+    for (const Tokens tokens : {kOne, kFew, kMany}) {
+      const std::string suffix = cat('_', name, '_', tokens.count);
+      cases.push_back({"gated_network" + suffix, tokens, tolerance, [=](Sample& s) {
+                         const Tensor x = s.norm(s.input(96));
+                         const Tensor gate = s.linear(x, format(name), 24);
+                         return ops::swiglu(s.graph, gate, s.linear(x, format(name), 24));
+                       }});
+      cases.push_back({"residual_beyond_f16" + suffix, tokens, tolerance, [=](Sample& s) {
+                         const Tensor y = s.linear(s.input(64, 1e6F), format(name), 24);
+                         return ops::add(s.graph, s.input(24, 1e6F), y);
+                       }});
+    }
+  }
+}
+
+void add_rows(std::vector<Case>& cases) {
+  for (const char* name : {"bf16", "q4_0", "q6_k"}) {
+    cases.push_back({cat("embed_", name), kFew, kSumsInAnyOrder,
+                     [=](Sample& s) { return ops::embed(s.graph, s.indices(11), s.weight(format(name), 11, 300)); }});
+  }
+  for (const Tokens tokens : {kOne, kFew}) {
+    cases.push_back({cat("norm_beyond_f16_", tokens.count), tokens, kSumsInAnyOrder,
+                     [](Sample& s) { return s.norm(s.input(1001, 1e6F)); }});
+    cases.push_back({cat("bias_of_gathered_rows_", tokens.count), tokens, kExact, [](Sample& s) {
+                       const Tensor rows = ops::gather_rows(s.graph, s.input(45), s.indices(s.count));
+                       return ops::add_bias(s.graph, rows, s.weight(format("f32"), 45, 1));
+                     }});
+  }
+  for (const int width : {5, 4099}) {
+    cases.push_back({cat("argmax_with_ties_", width), kFew, kExact, [=](Sample& s) {
+                       const Tensor x = s.input(width);
+                       for (float& value : s.values[x.name]) value = std::round(value * 200) - 300;
+                       return ops::argmax(s.graph, x);
+                     }});
+  }
+}
+
+void add_attention(std::vector<Case>& cases) {
+  const auto add = [&](const std::string& name, Tokens tokens, const AttentionShape& shape) {
+    cases.push_back({"attend_" + name, tokens, kSumsInAnyOrder, [=](Sample& s) { return s.attend(shape, 4); }});
+  };
+  add("first_token", kOne, {2, 1, 64, {0}});
+  add("long", kOne, {2, 2, 64, {270}});
+  add("wide_heads", kOne, {1, 3, 128, {128}});
+  add("odd_heads_f32", kOne, {3, 1, 20, {70}, Type::kF32});
+  add("batch", {32, 4}, {2, 2, 32, {31, 0, 160, 32}});
+  add("prefill", kMany, {1, 2, 16, {0}});
+  add("later_prefill", {512, 11}, {1, 1, 64, {250}});
+  add("prefill_odd_heads_f32", {512, 9}, {1, 3, 20, {60}, Type::kF32});
+  for (const Tokens tokens : {kOne, Tokens{512, 3}}) {
+    cases.push_back({cat("scores_beyond_f16_", tokens.count), tokens, kSumsInAnyOrder,
+                     [](Sample& s) { return s.attend({1, 2, 32, {130}}, 1000, 1000); }});
+  }
+  for (const char* name : {"f16", "q4_0"}) {
+    const auto add_layer = [&](const char* kind, Tokens tokens, const std::vector<int>& positions) {
+      cases.push_back({cat("self_attend_", kind, '_', name), tokens, kRoundedOnTheWay, [=](Sample& s) {
+                         return s.self_attend(s.norm(s.input(64)), format(name), {2, 2, 16, positions});
+                       }});
+    };
+    add_layer("one", kOne, {64});
+    add_layer("batch", kFew, {95, 0, 33});
+    add_layer("prefill", {512, 13}, {25});
+  }
+}
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases;
+  add_products(cases);
+  add_rows(cases);
+  add_attention(cases);
+  // The second term shifts the turns from one format's shapes to the next one's.
+  for (size_t i = 0; i < cases.size(); ++i) cases[i].turn = i + i / 6;
+  return cases;
+}
+
+Sample sample_of(const Case& row, Tokens tokens) {
+  Sample sample(tokens);
+  sample.finish(row.build(sample));
+  return sample;
+}
+
+// Runs a call's kernel with the graph's values, and gives what it wrote by the graph's names.
+Values results_of(const relax::Call& call, const Values& values, const std::function<Values(const Values&)>& run) {
+  Values arguments;
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    if (values.contains(call.tensors[i])) arguments[call.kernel.buffers[i].name] = values.at(call.tensors[i]);
+  }
+  Values written = run(arguments);
+  Values results;
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    if (call.kernel.buffers[i].written) results[call.tensors[i]] = std::move(written.at(call.kernel.buffers[i].name));
+  }
+  return results;
+}
+
+class Trial {
+ public:
+  explicit Trial(const Case& row) : row_(row), sample_(sample_of(row, row.tokens)), calls_(relax::fuse(sample_.graph)) {
+    if (row.tokens.most > 1) one_token_calls_ = relax::fuse(sample_of(row, kOne).graph);
+    ir::Body body;
+    for (const ir::Definition& definition : sample_.graph.definitions) body.push_back(definition.statement());
+    const relax::Call whole = relax::outline(sample_.graph, body, {});
+    expected_ =
+        results_of(whole, sample_.values, [&](auto& in) { return interpreted(whole.kernel, in, sample_.count); });
+    const std::vector<float>& result = expected_.at("result");
+    for (size_t i = 0; i < result.size() / row.tokens.most * row.tokens.count; ++i) {
+      if (!std::isfinite(result[i])) fail("the oracle gives ", result[i], " for element ", i);
+    }
+  }
+
+  // As in a model, a weight or a cache has the layout of the first kernel that asks for one, and one token is first.
+  std::vector<ir::Kernel> schedule(const target::Target& target) const {
+    std::map<std::string, ir::Layout> layouts;
+    const auto scheduled = [&](const relax::Call& call) {
+      schedule::Schedule schedule(call.kernel);
+      apply_default_schedule(schedule, target);
+      for (size_t i = 0; i < call.tensors.size(); ++i) {
+        const ir::Buffer& buffer = call.kernel.buffers[i];
+        if (!buffer.packable) continue;
+        const ir::Layout& wanted = schedule.kernel().buffer(buffer.name).layout;
+        if (!wanted.digits.empty() && has_shape(call.tensors[i], buffer)) layouts.try_emplace(call.tensors[i], wanted);
+      }
+      return schedule.kernel();
+    };
+    for (const relax::Call& call : one_token_calls_) scheduled(call);
+    std::vector<ir::Kernel> kernels;
+    for (const relax::Call& call : calls_) kernels.push_back(scheduled(call));
+    for (size_t k = 0; k < calls_.size(); ++k) {
+      for (size_t i = 0; i < calls_[k].tensors.size(); ++i) {
+        const auto found = layouts.find(calls_[k].tensors[i]);
+        if (found != layouts.end()) kernels[k].buffer(calls_[k].kernel.buffers[i].name).layout = found->second;
+      }
+    }
+    return kernels;
+  }
+
+  // Empty if all is well.
+  std::string fault_on(const Runner& runner) const {
+    try {
+      const std::vector<ir::Kernel> kernels = schedule(runner.target);
+      Values values = sample_.values;
+      for (size_t k = 0; k < calls_.size(); ++k) {
+        const auto run = [&](const Values& in) { return run_on(runner, kernels[k], in, sample_.count); };
+        for (auto& [name, numbers] : results_of(calls_[k], values, run)) values[name] = std::move(numbers);
+      }
+      return difference(expected_, values, row_.tolerance);
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+ private:
+  bool has_shape(const std::string& tensor, const ir::Buffer& buffer) const {
+    return sample_.graph.tensors.at(tensor).shape == buffer.shape;
+  }
+
+  const Case& row_;
+  Sample sample_;
+  std::vector<relax::Call> calls_;
+  std::vector<relax::Call> one_token_calls_;
+  Values expected_;
+};
+
+// The cases that run everywhere, however slow that is.
+bool is_central(const std::string& name) {
+  for (const char* start : {"gated_network_f16_1", "gated_network_q4_0_1", "gated_network_q4_0_3", "linear_q6_k_1x37",
+                            "argmax", "embed", "norm", "attend_odd"}) {
+    if (name.starts_with(start)) return true;
+  }
+  return false;
+}
+
+// Interpreting a GPU, or compiling for one in software, takes far longer than the rest. So unless
+// TREADLE_TEST_DEVICES asks for them, those take the other cases in turns.
+std::vector<Runner> runners_for(const Case& row) {
+  std::vector<Runner> runners;
+  std::vector<Runner> slow = made_up_runners();
+  for (const Runner& runner : device_runners()) {
+    (runner.device->info().kind == runtime::DeviceKind::kSoftwareGpu ? slow : runners).push_back(runner);
+  }
+  const bool all = std::getenv("TREADLE_TEST_DEVICES") != nullptr || is_central(row.name);
+  for (size_t i = 0; i < slow.size(); ++i) {
+    if (all || i == row.turn % slow.size()) runners.push_back(slow[i]);
+  }
+  return runners;
+}
+
+using Operator = ::testing::TestWithParam<Case>;
+
+TEST_P(Operator, AgreesWithTheInterpreter) {
+  const Trial trial(GetParam());
+  for (const Runner& runner : runners_for(GetParam())) EXPECT_EQ(trial.fault_on(runner), "") << "on " << runner.name;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Operator, ::testing::ValuesIn(all_cases()), ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace treadle::test

@@ -1,0 +1,155 @@
+// Small graphs of operators, with values for their inputs.
+#pragma once
+
+#include <cmath>
+
+#include "ops/attention.h"
+#include "ops/layers.h"
+#include "support/runners.h"
+#include "support/text.h"
+
+namespace treadle::test {
+
+// How many tokens a graph is compiled for, and how many it gets.
+struct Tokens {
+  int most = 1;
+  int count = 1;
+};
+
+struct AttentionShape {
+  int64_t cached_heads = 1;
+  int64_t sharing = 1;
+  int64_t head_dim = 64;
+  // Of each sequence's token. A single one with room for more tokens is where a prefill starts.
+  std::vector<int> positions;
+  ir::Type cache = ir::Type::kF16;
+};
+
+// Whatever lies past the count, or in a slot of the cache that no token has, is NaN.
+class Sample {
+ public:
+  explicit Sample(Tokens tokens) : graph("sample", tokens.most), count(tokens.count), most_(tokens.most) {}
+
+  ir::Tensor input(int64_t width, float size = 1) {
+    ir::Tensor x = filled(cat("input#", values.size()), ir::Type::kF32, {most_, width}, ir::Role::kWorking, size);
+    std::fill(values[x.name].begin() + count * width, values[x.name].end(), NAN);
+    x.extents[0] = graph.count;
+    return x;
+  }
+
+  // One for each token, below `limit`.
+  ir::Tensor indices(int limit) {
+    return filled("indices", ir::Type::kI32, {most_}, ir::Role::kWorking, static_cast<float>(limit - 1));
+  }
+
+  // Its products are about as large as their inputs.
+  ops::Weight weight(const ops::WeightFormat& format, int64_t rows, int64_t columns) {
+    const ops::Weight weight{.name = cat("weight", values.size()), .rows = rows, .columns = columns, .format = &format};
+    std::vector<ir::Expr> largest;
+    for (const ops::Field& field : format.fields) {
+      largest.push_back(widened(field.type) == ir::Type::kF32 ? ir::Expr(1.0F) : bounds_of(field.type).high);
+    }
+    const float size = 3 / (std::sqrt(static_cast<float>(columns)) * format.decode(largest)->real);
+    for (const ops::Field& field : format.fields) {
+      values[weight.plane_name(field)] = random_values(field.type, weight.plane_shape(field), size, values.size());
+    }
+    return weight;
+  }
+
+  ir::Tensor linear(const ir::Tensor& x, const ops::WeightFormat& format, int64_t rows) {
+    return ops::linear(graph, "product", x, weight(format, rows, x.width()));
+  }
+
+  ir::Tensor norm(const ir::Tensor& x) {
+    return ops::rms_norm(graph, x, weight(*ops::find_format("f32"), x.width(), 1), 1e-5F);
+  }
+
+  // Attends to a cache that already holds the tokens' own keys and values.
+  ir::Tensor attend(const AttentionShape& shape, float query_size = 1, float key_size = 1) {
+    const Paged paged = paged_cache(shape, true, key_size);
+    return attend(input(shape.cached_heads * shape.sharing * shape.head_dim, query_size), paged);
+  }
+
+  // Projects x, rotates, appends to the cache and attends.
+  ir::Tensor self_attend(const ir::Tensor& x, const ops::WeightFormat& format, const AttentionShape& shape) {
+    const Paged paged = paged_cache(shape, false, 1);
+    const int64_t half = shape.cached_heads * shape.head_dim / 2;
+    const ops::Rotation rotation = ops::rotation(
+        graph, paged.sequences, filled("frequencies", ir::Type::kF32, {shape.head_dim / 2}, ir::Role::kWorking, 1));
+    const ops::Halves queries{linear(x, format, half * shape.sharing), linear(x, format, half * shape.sharing)};
+    const ops::Halves keys{linear(x, format, half), linear(x, format, half)};
+    ops::append(graph, paged.cache, paged.sequences, keys, rotation, linear(x, format, 2 * half));
+    return attend(ops::rotate(graph, queries, rotation), paged);
+  }
+
+  void finish(const ir::Tensor& result) {
+    std::vector<int64_t> shape = {most_};
+    if (result.extents.size() > 1) shape.push_back(result.width());
+    ops::copy(graph, result, graph.declare("result", result.type, shape, ir::Role::kWorking));
+    graph.verify();
+  }
+
+  ir::Graph graph;
+  Values values;  // by the graph's names
+  int count;
+
+ private:
+  static constexpr int64_t kPageTokens = 32;
+  static constexpr int64_t kMaxLength = 640;
+
+  struct Paged {
+    ops::Sequences sequences;
+    ops::KvCache cache;
+  };
+
+  ir::Tensor filled(const std::string& name, ir::Type type, const std::vector<int64_t>& shape, ir::Role role,
+                    float size) {
+    values[name] = random_values(type, shape, size, values.size());
+    return graph.declare(name, type, shape, role, name);
+  }
+
+  ir::Tensor attend(const ir::Tensor& queries, const Paged& paged) {
+    const float scale = 1 / std::sqrt(static_cast<float>(paged.cache.keys.width()));
+    return ops::attend(graph, queries, paged.cache, paged.sequences, scale);
+  }
+
+  // Sequences take their pages from the last down, and all other entries of the table name page 0.
+  Paged paged_cache(const AttentionShape& shape, bool holds_tokens, float key_size) {
+    const bool prefill = most_ > 1 && shape.positions.size() == 1;
+    const int own = prefill ? count : 1;
+    const int64_t rows = prefill ? 1 : most_;
+    const int64_t columns = kMaxLength / kPageTokens;
+    Paged paged{{.positions = filled("positions", ir::Type::kI32, {rows}, ir::Role::kWorking, kMaxLength - 1),
+                 .page_table = filled("page_table", ir::Type::kI32, {rows, columns}, ir::Role::kWorking, 0),
+                 .one_sequence = prefill,
+                 .page_tokens = kPageTokens,
+                 .max_length = kMaxLength}};
+    std::vector<int64_t> used_slots = {0};
+    for (const int position : shape.positions) used_slots.resize(used_slots.size() + pages_for(position + own));
+    int64_t page = std::ssize(used_slots);
+    const std::vector<int64_t> cache_shape = {page, shape.cached_heads, kPageTokens, shape.head_dim};
+    paged.cache = {filled("keys", shape.cache, cache_shape, ir::Role::kCache, key_size),
+                   filled("values", shape.cache, cache_shape, ir::Role::kCache, 1)};
+    for (size_t row = 0; row < static_cast<size_t>(prefill ? 1 : count); ++row) {
+      const int position = shape.positions[row];
+      values["positions"][row] = static_cast<float>(position);
+      for (int64_t i = 0; i < pages_for(position + own); ++i) {
+        values["page_table"][row * columns + i] = static_cast<float>(--page);
+        used_slots[page] = position + (holds_tokens ? own : 0) - i * kPageTokens;
+      }
+    }
+    for (std::vector<float>* numbers : {&values["keys"], &values["values"]}) {
+      for (int64_t slot = 0; slot * shape.head_dim < std::ssize(*numbers); ++slot) {
+        if (slot % kPageTokens < used_slots[slot / (kPageTokens * shape.cached_heads)]) continue;
+        std::fill_n(numbers->begin() + slot * shape.head_dim, shape.head_dim, NAN);
+      }
+    }
+    return paged;
+  }
+
+  static int64_t pages_for(int64_t length) { return (length + kPageTokens - 1) / kPageTokens; }
+
+  int64_t most_;
+};
+
+}  // namespace treadle::test

@@ -1,0 +1,4 @@
+add_library(treadle_test_runners STATIC runners.cpp)
+target_compile_options(treadle_test_runners PRIVATE -O1)
+target_include_directories(treadle_test_runners PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(treadle_test_runners PUBLIC treadle_compiler)
