@@ -1,0 +1,1 @@
+treadle_test(drivers_test treadle_test_runners)
