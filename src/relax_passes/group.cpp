@@ -1,6 +1,7 @@
 #include "relax_passes/group.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "support/error.h"
@@ -9,11 +10,19 @@ namespace treadle::relax {
 namespace {
 
 constexpr int kNone = -1;
+// With a workspace and the scalars, their addresses fill the 128 bytes of push constants that Vulkan promises.
+constexpr size_t kMostArguments = 14;
 
 class Grouper {
  public:
-  explicit Grouper(const ir::Graph& graph)
-      : graph_(graph), all_(graph.definitions), needs_(all_.size()), users_(all_.size()), group_(all_.size(), kNone) {
+  // No contraction from one of the `cuts` on joins a sibling before that cut.
+  Grouper(const ir::Graph& graph, const std::set<int>& cuts)
+      : graph_(graph),
+        cuts_(cuts),
+        all_(graph.definitions),
+        needs_(all_.size()),
+        users_(all_.size()),
+        group_(all_.size(), kNone) {
     std::map<std::string, std::vector<int>> writers;
     std::map<std::string, std::vector<int>> readers;
     for (int i = 0; i < std::ssize(all_); ++i) {
@@ -42,7 +51,38 @@ class Grouper {
     return in_running_order();
   }
 
+  // After run(): the middle contraction of each group that has too many arguments.
+  std::set<int> wanted_cuts() const {
+    std::set<int> cuts;
+    for (const std::set<int>& members : members_) {
+      std::vector<int> contractions;
+      std::ranges::copy_if(members, std::back_inserter(contractions), [&](int i) { return all_[i].is_contraction(); });
+      if (contractions.size() > 1 && argument_count(members) > kMostArguments) {
+        cuts.insert(contractions[contractions.size() / 2]);
+      }
+    }
+    return cuts;
+  }
+
  private:
+  size_t argument_count(const std::set<int>& members) const {
+    std::set<std::string> storages;
+    std::set<std::string> written;
+    for (const int i : members) {
+      for (const ir::Expr& load : loads_[i]) {
+        if (!written.contains(load->name)) storages.insert(graph_.tensors.at(load->name).storage);
+      }
+      for (const ir::Assignment& assignment : all_[i].block.assignments) {
+        const ir::TensorInfo& tensor = graph_.tensors.at(assignment.buffer);
+        written.insert(assignment.buffer);
+        if (tensor.role != ir::Role::kTemporary || !std::ranges::includes(members, users_[i])) {
+          storages.insert(tensor.storage);
+        }
+      }
+    }
+    return storages.size();
+  }
+
   void link(const std::vector<int>& earlier, int later) {
     for (const int i : earlier) {
       needs_[later].insert(i);
@@ -112,7 +152,7 @@ class Grouper {
       for (const int other : users_[operand]) {
         if (other >= i || !all_[other].is_contraction() || !same_extents(all_[i].reduction, all_[other].reduction))
           continue;
-        if (waits_for(i, group_[other])) continue;
+        if (cuts_.upper_bound(other) != cuts_.upper_bound(i) || waits_for(i, group_[other])) continue;
         join(i, group_[other]);
         return true;
       }
@@ -179,6 +219,7 @@ class Grouper {
   }
 
   const ir::Graph& graph_;
+  const std::set<int>& cuts_;
   const std::vector<ir::Definition>& all_;
   std::vector<std::vector<ir::Expr>> loads_;
   std::vector<std::set<int>> needs_;
@@ -189,6 +230,14 @@ class Grouper {
 
 }  // namespace
 
-std::vector<std::vector<int>> group_definitions(const ir::Graph& graph) { return Grouper(graph).run(); }
+std::vector<std::vector<int>> group_definitions(const ir::Graph& graph) {
+  for (std::set<int> cuts;;) {
+    Grouper grouper(graph, cuts);
+    std::vector<std::vector<int>> groups = grouper.run();
+    const size_t before = cuts.size();
+    cuts.merge(grouper.wanted_cuts());
+    if (cuts.size() == before) return groups;
+  }
+}
 
 }  // namespace treadle::relax
