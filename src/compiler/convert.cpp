@@ -104,9 +104,18 @@ class ConversionKernel {
       const Expr column = i[1] * to_.block + i[2];
       return select(column < columns_, source(i[0], column), 0);
     });
-    define("low", {blocks, to_.block}, value, ir::Reducer::kMin);
-    define("high", {blocks, to_.block}, value, ir::Reducer::kMax);
-    define("scale", {blocks}, [&](ir::Axes i) { return to_.encoder.scale(of_block("low", i), of_block("high", i)); });
+    const auto magnitude = [&](ir::Axes i) { return abs(value(i)); };
+    // The least rank is that of the first peak, and is odd if that is negative.
+    const auto rank = [&](ir::Axes i) {
+      const Expr place = to_float(i[2] * 2) + select(value(i) < 0, 1.0F, 0.0F);
+      return select(equal(magnitude(i), of_block("peak", i)), place, ir::to_float(to_.block * 2));
+    };
+    define("peak", {blocks, to_.block}, magnitude, ir::Reducer::kMax);
+    define("rank", {blocks, to_.block}, rank, ir::Reducer::kMin);
+    define("scale", {blocks}, [&](ir::Axes i) {
+      const Expr peak = of_block("peak", i);
+      return to_.encoder.scale(select(equal(to_int(of_block("rank", i)) & 1, 1), -peak, peak));
+    });
     define("code", {blocks, to_.block}, [&](ir::Axes i) { return to_.encoder.code(value(i), of_block("scale", i)); });
 
     ir::Definition store{loops("store", {blocks}), {}, {.name = "store"}};
@@ -120,7 +129,7 @@ class ConversionKernel {
 
     schedule::Schedule schedule(kernel_);
     schedule.parallel(store.spatial[0].name());
-    const schedule::Names stages = {"code", "scale", "high", "low", "value"};
+    const schedule::Names stages = {"code", "scale", "rank", "peak", "value"};
     for (const std::string& stage : stages) schedule.compute_at(stage, store.spatial[1].name());
     for (const std::string& stage : stages) schedule::Scheduler(schedule, target).spread(stage, 1);
     return schedule.kernel();

@@ -18,6 +18,13 @@ Field run(std::string name, Type type, int64_t group, int64_t first, int64_t fli
 
 Expr reciprocal_or_zero(const Expr& scale) { return select(equal(scale, 0), 0, Expr(1.0F) / scale); }
 Expr clamp(const Expr& code, int highest) { return min(max(code, 0), highest); }
+Expr as_half(const Expr& x) { return make(ir::Op::kHalfToFloat, {make(ir::Op::kFloatsToHalves, {x, 0.0F})}); }
+
+// To the nearest integer, with ties away from zero.
+Expr round_away(const Expr& x) {
+  const Expr magnitude = to_int(abs(x) + 0.5F);
+  return select(x < 0, -magnitude, magnitude);
+}
 
 WeightFormat plain(Type type) {
   return {.name = std::string(name_of(type)),
@@ -34,7 +41,7 @@ WeightFormat q4_0() {
       .fields = {{"code", Type::kU4, 1, [](const Expr& i) { return 16 + i % 16 * 8 + i / 16 * 4; }},
                  run("scale", Type::kF16, 32, 0)},
       .decode = [](Values v) { return to_float(v[0] - 8) * v[1]; },
-      .encoder = {[](const Expr& low, const Expr& high) { return select(high < -low, low, high) / -8; },
+      .encoder = {[](const Expr& peak) { return peak / -8; },
                   [](const Expr& w, const Expr& s) { return clamp(to_int(w * reciprocal_or_zero(s) + 8.5F), 15); }}};
 }
 
@@ -44,8 +51,8 @@ WeightFormat q8_0() {
           .block_bytes = 34,
           .fields = {run("code", Type::kU8, 1, 2, 0x80), run("scale", Type::kF16, 32, 0)},
           .decode = [](Values v) { return to_float(v[0] - 128) * v[1]; },
-          .encoder = {[](const Expr& low, const Expr& high) { return max(-low, high) / 127; },
-                      [](const Expr& w, const Expr& s) { return to_int(round(w * reciprocal_or_zero(s))) + 128; }}};
+          .encoder = {[](const Expr& peak) { return abs(peak) / 127; },
+                      [](const Expr& w, const Expr& s) { return round_away(w * reciprocal_or_zero(s)) + 128; }}};
 }
 
 WeightFormat q4f16_1() {
@@ -54,9 +61,10 @@ WeightFormat q4f16_1() {
           .block_bytes = 18,
           .fields = {run("code", Type::kU4, 1, 2), run("scale", Type::kF16, 32, 0)},
           .decode = [](Values v) { return to_float(v[0] - 7) * v[1]; },
-          .encoder = {
-              [](const Expr& low, const Expr& high) { return max(-low, high) / 7; },
-              [](const Expr& w, const Expr& s) { return clamp(to_int(round(w * reciprocal_or_zero(s))) + 7, 14); }}};
+          .encoder = {[](const Expr& peak) { return as_half(abs(peak) / 7); },
+                      [](const Expr& w, const Expr& s) {
+                        return clamp(to_int(round(select(equal(s, 0), 0, w / s) + 7)), 14);
+                      }}};
 }
 
 WeightFormat q6_k() {

@@ -23,7 +23,8 @@ struct Field {
 
 // Quantizes by the largest weight of a block, for a format whose fields are a code and a scale.
 struct Encoder {
-  std::function<ir::Expr(const ir::Expr& lowest, const ir::Expr& highest)> scale;
+  // `peak` is the block's first weight of the largest magnitude, with its sign.
+  std::function<ir::Expr(const ir::Expr& peak)> scale;
   std::function<ir::Expr(const ir::Expr& weight, const ir::Expr& scale)> code;
 };
 

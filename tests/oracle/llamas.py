@@ -50,8 +50,9 @@ def round_to(values, name):
     if name == "q4f16_1":
         blocks = padded(values).reshape(len(values), -1, BLOCK)
         scale = np.abs(blocks).max(-1, keepdims=True) / 7
-        codes = np.rint(blocks * np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0))
-        decoded = (codes.clip(-7, 7) * scale.astype(np.float16)).reshape(len(values), -1)
+        scale = scale.astype(np.float16).astype(np.float32)
+        codes = np.rint(blocks / np.where(scale == 0, 1, scale) + 7).clip(0, 14)
+        decoded = ((codes - 7) * scale).reshape(len(values), -1)
     else:
         decoded = gguf.dequantize(gguf.quantize(padded(values), ggml_type(name)), ggml_type(name))
     return np.ascontiguousarray(decoded[:, : values.shape[1]])
