@@ -146,6 +146,10 @@ Json model_settings(const Gguf& file, const Family& family, const std::map<std::
     settings.erase("num_experts_per_tok");
   }
   if (stated.number("sliding_window", 0) == 0) settings.erase("sliding_window");
+  // llama.cpp's converter for llama2.c writes this name and this length, whatever the model was trained for.
+  if (file.text("general.name") == "llama" && stated.number("max_position_embeddings", 0) == 128) {
+    settings.erase("max_position_embeddings");
+  }
   const int64_t head_dim = stated.size("head_dim", stated.size("hidden_size") / stated.size("num_attention_heads"));
   settings["head_dim"] = head_dim;
 
