@@ -1,27 +1,43 @@
 #include "target/native_gpu_targets.h"
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace treadle::target {
 namespace {
 
+// Four SIMDs that share LDS: RDNA's work-group processor, or CDNA's compute unit.
+struct AmdCore {
+  int waves = 0;      // that a SIMD can hold
+  int registers = 0;  // of a SIMD, for each lane
+  int register_block = 0;
+  int shared_kibibytes = 0;
+};
+
+constexpr AmdCore kRdnaCore = {16, 1024, 16, 128};
+constexpr AmdCore kLargeRdnaCore = {16, 1536, 24, 128};
+constexpr AmdCore kCdnaCore = {8, 512, 8, 64};
+constexpr AmdCore kLargeCdnaCore = {8, 512, 8, 160};
+
 struct Family {
   Backend backend = Backend::kAmd;
   int subgroup_size = 32;
-  std::array<const char*, 3> features{};  // beside those that all have
+  AmdCore core;
+  std::array<const char*, 4> features{};  // beside those that all have
 };
 
-constexpr Family kRdna2 = {Backend::kAmd, 32};
-constexpr Family kRdna3 = {Backend::kAmd, 32, {"wmma-gfx11", "mixed-sign-dot"}};
-constexpr Family kRdna4 = {Backend::kAmd, 32, {"wmma-gfx12", "mixed-sign-dot"}};
-constexpr Family kCdna2 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k16"}};
-// Its 8-bit floats have another bias than E4M3, and no negative zero.
-constexpr Family kCdna3 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k32"}};
-constexpr Family kCdna4 = {Backend::kAmd, 64, {"mfma", "mfma-int8-k32", "mfma-fp8"}};
-constexpr Family kAmpere = {Backend::kNvidia, 32, {"mma", "mixed-sign-dot"}};
+constexpr Family kRdna2 = {Backend::kAmd, 32, kRdnaCore};
+constexpr Family kRdna3 = {Backend::kAmd, 32, kLargeRdnaCore, {"wmma-gfx11", "mixed-sign-dot"}};
+constexpr Family kSmallRdna3 = {Backend::kAmd, 32, kRdnaCore, kRdna3.features};
+constexpr Family kRdna4 = {Backend::kAmd, 32, kLargeRdnaCore, {"wmma-gfx12", "mixed-sign-dot"}};
+constexpr Family kCdna2 = {Backend::kAmd, 64, kCdnaCore, {"mfma", "mfma-int8-k16"}};
+constexpr Family kCdna3 = {Backend::kAmd, 64, kCdnaCore, {"mfma", "mfma-int8-k32", "mfma-fp8", "fp8-fnuz"}};
+constexpr Family kCdna4 = {Backend::kAmd, 64, kLargeCdnaCore, {"mfma", "mfma-int8-k32", "mfma-fp8"}};
+constexpr Family kAmpere = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot"}};
 
 // The numbers are the maker's peaks for one device. Matrix peaks are of dense f16 with f32 sums.
 struct Processor {
@@ -34,23 +50,23 @@ struct Processor {
 };
 
 constexpr std::array<Processor, 17> kProcessors = {{
-    {"gfx1030", kRdna2, 80, 512, 23.0},          // Radeon RX 6900 XT
-    {"gfx1033", kRdna2, 8, 88, 1.6},             // Steam Deck
-    {"gfx1100", kRdna3, 96, 960, 61.4, 123},     // Radeon RX 7900 XTX
-    {"gfx1101", kRdna3, 60, 624, 37.3, 74.6},    // Radeon RX 7800 XT
-    {"gfx1102", kRdna3, 32, 288, 21.7, 43.5},    // Radeon RX 7600
-    {"gfx1103", kRdna3, 12, 89.6, 8.3, 16.6},    // Radeon 780M with DDR5-5600
-    {"gfx1150", kRdna3, 16, 120, 11.9, 23.8},    // Radeon 890M with LPDDR5X-7500
-    {"gfx1151", kRdna3, 40, 256, 29.7, 59.4},    // Radeon 8060S
-    {"gfx1200", kRdna4, 32, 320, 25.6, 103},     // Radeon RX 9060 XT
-    {"gfx1201", kRdna4, 64, 640, 48.7, 195},     // Radeon RX 9070 XT
-    {"gfx90a", kCdna2, 104, 1638, 22.6, 181},    // Instinct MI210
-    {"gfx942", kCdna3, 304, 5300, 163.4, 1307},  // Instinct MI300X
-    {"gfx950", kCdna4, 256, 8000, 157.3, 2500},  // Instinct MI355X
-    {"sm_80", kAmpere, 108, 2039, 19.5, 312},    // A100 SXM 80 GB
-    {"sm_86", kAmpere, 82, 936, 35.6, 71},       // GeForce RTX 3090
-    {"sm_89", kAmpere, 128, 1008, 82.6, 165},    // GeForce RTX 4090
-    {"sm_90", kAmpere, 132, 3350, 67, 989},      // H100 SXM
+    {"gfx1030", kRdna2, 80, 512, 23.0},             // Radeon RX 6900 XT
+    {"gfx1033", kRdna2, 8, 88, 1.6},                // Steam Deck
+    {"gfx1100", kRdna3, 96, 960, 61.4, 123},        // Radeon RX 7900 XTX
+    {"gfx1101", kRdna3, 60, 624, 37.3, 74.6},       // Radeon RX 7800 XT
+    {"gfx1102", kSmallRdna3, 32, 288, 21.7, 43.5},  // Radeon RX 7600
+    {"gfx1103", kSmallRdna3, 12, 89.6, 8.3, 16.6},  // Radeon 780M with DDR5-5600
+    {"gfx1150", kSmallRdna3, 16, 120, 11.9, 23.8},  // Radeon 890M with LPDDR5X-7500
+    {"gfx1151", kRdna3, 40, 256, 29.7, 59.4},       // Radeon 8060S
+    {"gfx1200", kRdna4, 32, 320, 25.6, 103},        // Radeon RX 9060 XT
+    {"gfx1201", kRdna4, 64, 640, 48.7, 195},        // Radeon RX 9070 XT
+    {"gfx90a", kCdna2, 104, 1638, 22.6, 181},       // Instinct MI210
+    {"gfx942", kCdna3, 304, 5300, 163.4, 1307},     // Instinct MI300X
+    {"gfx950", kCdna4, 256, 8000, 157.3, 2500},     // Instinct MI355X
+    {"sm_80", kAmpere, 108, 2039, 19.5, 312},       // A100 SXM 80 GB
+    {"sm_86", kAmpere, 82, 936, 35.6, 71},          // GeForce RTX 3090
+    {"sm_89", kAmpere, 128, 1008, 82.6, 165},       // GeForce RTX 4090
+    {"sm_90", kAmpere, 132, 3350, 67, 989},         // H100 SXM
 }};
 
 Target target_of(const Processor& processor) {
@@ -98,6 +114,19 @@ Target native_gpu_target_for(const runtime::DeviceInfo& device) {
   fail("the compiler has no ", device.driver, " target for ", device.name,
        device.features.empty() ? "" : cat(" (", join(device.features), ")"), "; use --device vulkan. It has ",
        join(known));
+}
+
+double amd_occupancy(const Target& target, int threads, int registers, int shared_bytes) {
+  constexpr int64_t kSimds = 4;
+  const auto* processor = std::ranges::find(kProcessors, target.architecture, &Processor::architecture);
+  if (processor == kProcessors.end() || target.backend != Backend::kAmd) fail(target.name, " is no AMD GPU");
+  const AmdCore& core = processor->family.core;
+  const int64_t waves_in_simd =
+      std::min<int64_t>(core.waves, core.registers / round_up(std::max(registers, 1), core.register_block));
+  const int64_t waves_in_group = round_up(threads, target.subgroup_size) / target.subgroup_size;
+  const int64_t groups = std::min<int64_t>(kSimds * waves_in_simd / waves_in_group,
+                                           core.shared_kibibytes * 1024 / std::max(shared_bytes, 1));
+  return static_cast<double>(groups * waves_in_group) / static_cast<double>(kSimds * core.waves);
 }
 
 }  // namespace treadle::target

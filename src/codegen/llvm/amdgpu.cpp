@@ -62,15 +62,18 @@ class Amdgpu final : public Gpu {
     LLVMSetVisibility(function, LLVMProtectedVisibility);
     b.annotate(function, "reqd_work_group_size", {b.integer(kernel.threads), b.integer(1), b.integer(1)});
 
-    // Without denormal floats, one instruction can widen a half and multiply it.
+    // Strength reduction would turn each 32-bit offset into a 64-bit address in every lane.
     Machine machine{.triple = "amdgcn-amd-amdhsa",
                     .processor = target().architecture,
-                    // A half gets a register of its own, which is what LLVM has done for longest.
-                    .features = is_rdna() ? "+wavefrontsize32,-real-true16" : "",
-                    .attributes = {{"amdgpu-flat-work-group-size", cat(kernel.threads, ',', kernel.threads)},
-                                   {"denormal-fp-math-f32", "preserve-sign,preserve-sign"},
-                                   {"uniform-work-group-size", "true"}},
-                    .reorders = true};
+                    .options = {"-enable-misched=true", "-disable-lsr=true"}};
+    // A half gets a register of its own, which is what LLVM has done for longest.
+    if (is_rdna()) machine.features = "+wavefrontsize32,-real-true16";
+    machine.attributes = {{"amdgpu-flat-work-group-size", cat(kernel.threads, ',', kernel.threads)},
+                          // The default saves registers by waiting for each load before it starts the next.
+                          {"amdgpu-sched-strategy", "max-ilp"},
+                          // Without denormal floats, one instruction can widen a half and multiply it.
+                          {"denormal-fp-math-f32", "preserve-sign,preserve-sign"},
+                          {"uniform-work-group-size", "true"}};
     for (const char* input : kUnusedInputs) machine.attributes[cat("amdgpu-no-", input)] = "";
     // MFMA's sums then stay in the ordinary registers, where other instructions reach them without a copy.
     if (!is_rdna()) machine.attributes.insert({{"amdgpu-agpr-alloc", "0"}, {"amdgpu-waves-per-eu", "2"}});
@@ -121,6 +124,22 @@ class Amdgpu final : public Gpu {
     return b.binary(LLVMSub, sum, offset);
   }
 
+  // CDNA 3 reads an 8-bit float as half of its value in E4M3, and negative zero as NaN.
+  std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
+                                       std::span<const Value> registers) override {
+    if (instruction.element != ir::Element::kFP8 || !target().has("fp8-fnuz"))
+      return Gpu::multiply_matrices(instruction, registers);
+    Builder& b = build();
+    std::vector<Value> adjusted(registers.begin(), registers.end());
+    for (Value& value : adjusted) {
+      value =
+          element_of(value) == b.f32_type() ? b.binary(LLVMFMul, value, b.real(0.25F)) : without_negative_zeros(value);
+    }
+    std::vector<Value> sums = Gpu::multiply_matrices(instruction, adjusted);
+    for (Value& sum : sums) sum = b.binary(LLVMFMul, sum, b.real(4));
+    return sums;
+  }
+
   void barrier() override {
     fence(LLVMAtomicOrderingRelease);
     build().intrinsic("llvm.amdgcn.s.barrier", {}, {});
@@ -129,6 +148,14 @@ class Amdgpu final : public Gpu {
 
  private:
   bool is_rdna() const { return target().subgroup_size == 32; }
+
+  // Adding 127 to a byte's magnitude carries into its sign bit unless the magnitude is 0.
+  Value without_negative_zeros(Value bytes) {
+    constexpr int64_t kMagnitudes = 0x7F7F7F7F;
+    Builder& b = build();
+    Value carries = b.with_constant(LLVMAdd, b.with_constant(LLVMAnd, bytes, kMagnitudes), kMagnitudes);
+    return b.binary(LLVMAnd, bytes, b.with_constant(LLVMOr, carries, kMagnitudes));
+  }
 
   // 0 if there is none.
   int dpp_pattern(const Exchange& step) const {

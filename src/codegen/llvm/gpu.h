@@ -62,7 +62,8 @@ class Gpu : public InstructionSet {
   virtual Machine machine_for(Value function, const ir::Kernel& kernel) = 0;
   virtual Value exchange(const Exchange& step) = 0;
   // All the new sums. `registers` are the operands of an ir::Op::kMatrix.
-  std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction, std::span<const Value> registers);
+  virtual std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
+                                               std::span<const Value> registers);
 
   Value half_to_float(Value half) override;
   Value float_to_half(Value value) override;

@@ -25,6 +25,10 @@ constexpr const char* kPasses =
     "function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm),early-cse,adce)";
 
+// The first two turn off passes that would change the schedule's order of instructions, which fits the registers.
+constexpr std::array kDefaultOptions = {"-enable-misched=false", "-x86-machine-combiner=false", "-disable-lsr=false",
+                                        "-nvptx-short-ptr"};
+
 // LLVM's process-wide state. Modules that need the same options are compiled at once.
 class Llvm {
  public:
@@ -33,20 +37,21 @@ class Llvm {
     return llvm;
   }
 
-  std::shared_lock<std::shared_mutex> share(bool reorders) {
+  std::shared_lock<std::shared_mutex> share(const std::vector<std::string>& options) {
     for (;;) {
-      if (std::shared_lock lock(mutex_); reorders_ == reorders) return lock;
+      if (std::shared_lock lock(mutex_); options_ == options) return lock;
       const std::unique_lock lock(mutex_);
-      const std::array options = {"treadle", reorders ? "-enable-misched=true" : "-enable-misched=false",
-                                  "-x86-machine-combiner=false", "-nvptx-short-ptr"};
-      LLVMParseCommandLineOptions(options.size(), options.data(), nullptr);
-      reorders_ = reorders;
+      std::vector<const char*> words = {"treadle"};
+      words.insert(words.end(), kDefaultOptions.begin(), kDefaultOptions.end());
+      for (const std::string& option : options) words.push_back(option.c_str());
+      LLVMParseCommandLineOptions(static_cast<int>(words.size()), words.data(), nullptr);
+      options_ = options;
     }
   }
 
   void run_alone(const std::function<void()>& action) {
     const std::unique_lock lock(mutex_);
-    reorders_.reset();
+    options_.reset();
     action();
   }
 
@@ -62,7 +67,7 @@ class Llvm {
   }
 
   std::shared_mutex mutex_;
-  std::optional<bool> reorders_;  // empty while the options are not ours
+  std::optional<std::vector<std::string>> options_;  // empty while they are not ours
 };
 
 template <typename Handle>
@@ -109,7 +114,7 @@ void optimise(LLVMModuleRef module, LLVMTargetMachineRef target_machine) {
 }  // namespace
 
 std::string compile(Builder& builder, const Machine& machine, CodeForm form) {
-  const auto lock = Llvm::instance().share(machine.reorders);
+  const auto lock = Llvm::instance().share(machine.options);
   LLVMModuleRef module = builder.module();
   const auto target_machine = create_target_machine(machine);
   describe_machine(module, machine, target_machine.get());

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "codegen/llvm/builder.h"
 
@@ -16,7 +17,7 @@ struct Machine {
   std::string processor;
   std::string features;
   std::map<std::string, std::string> attributes;  // for every function
-  bool reorders = false;  // whether LLVM may change the order of instructions that the schedule gave
+  std::vector<std::string> options;               // of those in kDefaultOptions, the ones that differ
 };
 
 enum class CodeForm : uint8_t { kObject, kAssembly };
