@@ -64,7 +64,7 @@ std::string device_name(const std::string& text) {
   int index = 0;
   if ((driver != "vulkan" && driver != "rocm" && driver != "cuda") ||
       (colon != std::string::npos && (!read_number(name.substr(colon + 1), index) || index < 0))) {
-    fail("expected auto, cpu or vulkan[:N]. `treadle devices` lists this machine's.");
+    fail("expected auto, cpu, vulkan[:N], rocm[:N] or cuda[:N]. `treadle devices` lists this machine's.");
   }
   return name;
 }
@@ -77,7 +77,7 @@ void add_model(CLI::App& command, ModelFlags& model) {
 
 void add_compile_flags(CLI::App& command, ModelFlags& model) {
   add_model(command, model);
-  add_value(command, "--device", "NAME", "auto (default), cpu or vulkan[:N]",
+  add_value(command, "--device", "NAME", "auto (default), cpu, vulkan[:N], rocm[:N] or cuda[:N]",
             [&model](const std::string& text) { model.device = device_name(text); });
   add_choice(command, "--quantization", "The weights' format (default: as stored)", model.quantization,
              compiler::quantization_names());
@@ -192,6 +192,13 @@ void add_inspect(CLI::App& command, Arguments& arguments) {
   add_compile_flags(command, arguments.model);
 }
 
+void add_devices(CLI::App& command, Arguments& arguments) {
+  CLI::Option* check = command.add_flag("--check", arguments.devices.check, "Verify generated kernels on each device");
+  add_value(command, "--device", "NAME", "The only one to check: cpu, vulkan[:N], rocm[:N] or cuda[:N]",
+            [&arguments](const std::string& text) { arguments.model.device = device_name(text); })
+      ->needs(check);
+}
+
 struct Command {
   const char* name;
   const char* help;
@@ -207,7 +214,7 @@ constexpr std::array<Command, 8> kCommands = {{
     {"eval", "Measure perplexity, or the distance from another model", add_eval, run_eval},
     {"tokenize", "Print the token ids of a text or a chat request", add_tokenize, run_tokenize},
     {"inspect", "Describe a model or a package", add_inspect, run_inspect},
-    {"devices", "List the devices, and say why a driver is unusable", nullptr, run_devices},
+    {"devices", "List the devices, and say why a driver is unusable", add_devices, run_devices},
 }};
 
 }  // namespace
@@ -221,7 +228,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   for (const Command& command : kCommands) {
     CLI::App& parser = *app.add_subcommand(command.name, command.help);
     parser.preparse_callback([&arguments, &command](size_t) { arguments.command = command.run; });
-    if (command.add_flags != nullptr) command.add_flags(parser, arguments);
+    command.add_flags(parser, arguments);
     if (command.run != run_chat) parser.add_flag("--json", arguments.json, "Print one JSON value");
     names.emplace_back(command.name);
   }

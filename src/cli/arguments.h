@@ -67,6 +67,9 @@ struct Arguments {
     std::string extract_folder;
     std::string ir_stage;
   } inspect;
+  struct Devices {
+    bool check = false;
+  } devices;
 };
 
 // Empty after printing the help or the version.

@@ -3,7 +3,9 @@
 #include <chrono>
 
 #include "cli/console.h"
+#include "cli/devices.h"
 #include "import/tokenizer_import.h"
+#include "runtime/drivers/device_choice.h"
 
 namespace treadle::cli {
 namespace {
@@ -78,7 +80,7 @@ compiler::Options compiler_options(const ModelFlags& flags) {
 std::string default_target(const ModelFlags& flags) {
   // Compiling for a kind of device does not need one to be present.
   if (flags.device != "auto") return flags.device.substr(0, flags.device.find(':'));
-  return runtime::open_device(flags.device)->info().driver;
+  return runtime::target_name_for(best_device_with_target());
 }
 
 PreparedModel prepare_model(const ModelFlags& flags) {
@@ -89,7 +91,8 @@ PreparedModel prepare_model(const ModelFlags& flags) {
     return {std::move(device), std::move(*package)};
   }
   // First, so that a missing device is refused before a long download.
-  auto device = runtime::open_device(flags.device, options);
+  auto device = flags.device == "auto" ? runtime::open_listed_device(best_device_with_target(), options)
+                                       : runtime::open_device(flags.device, options);
   const Path checkpoint = fetch_checkpoint(flags);
   const Path folder = compiler::cached_package(checkpoint, device->info(), compiler_options(flags));
   announce(flags, *device);

@@ -1,8 +1,8 @@
 #include "runtime/package.h"
 
-#include <algorithm>
 #include <vector>
 
+#include "runtime/drivers/device_choice.h"
 #include "support/error.h"
 
 namespace treadle::runtime {
@@ -37,8 +37,11 @@ const Manifest::Target* find_target(const Package& package, const DeviceInfo& de
     targets.push_back(needs.driver == device.driver ? cat(needs.name, " (needs ", obstacle(device, needs), ')')
                                                     : needs.name);
   }
-  fail(package.folder, ": compiled for ", join(targets), ", which ", device.id(), " (", device.name, ") cannot run",
-       others, ".\nCompile it for this device: treadle compile MODEL -o DIR --target ", device.driver);
+  const std::string processor = device.driver == "rocm" ? cat(", ", join(device.features)) : "";
+  fail(package.folder, ": compiled for ", join(targets), ", which ", device.id(), " (", device.name, processor,
+       ") cannot run", others, ".\nCompile it for this device: treadle compile MODEL -o DIR --target ",
+       target_name_for(device), package.manifest.quantization.empty() ? "" : " --quantization ",
+       package.manifest.quantization);
 }
 
 }  // namespace
@@ -54,6 +57,11 @@ std::optional<Tokenizer> load_tokenizer(const Package& package) {
 
 bool can_run(const DeviceInfo& device, const TargetNeeds& needs) { return obstacle(device, needs).empty(); }
 
+std::string target_name_for(const DeviceInfo& device) {
+  // AMD's code runs only on the processor that it was made for.
+  return device.driver == "rocm" ? cat(device.driver, ':', join(device.features)) : device.driver;
+}
+
 const Manifest::Target& choose_target(const Package& package, const DeviceInfo& device) {
   const Manifest::Target* target = find_target(package, device);
   if (target == nullptr) refuse(package, device, "");
@@ -61,11 +69,8 @@ const Manifest::Target& choose_target(const Package& package, const DeviceInfo& 
 }
 
 DeviceInfo choose_device(const Package& package, std::span<const DriverReport> drivers) {
-  std::vector<DeviceInfo> devices;
-  for (const DriverReport& driver : drivers)
-    devices.insert(devices.end(), driver.devices.begin(), driver.devices.end());
+  const std::vector<DeviceInfo> devices = rank_devices(drivers);
   if (devices.empty()) fail("no device can be used; `treadle devices` says why");
-  std::ranges::stable_sort(devices, {}, &DeviceInfo::kind);
   for (const DeviceInfo& device : devices) {
     if (find_target(package, device) != nullptr) return device;
   }
@@ -74,7 +79,7 @@ DeviceInfo choose_device(const Package& package, std::span<const DriverReport> d
 
 std::unique_ptr<Device> open_device_for(const Package& package, std::string_view name, const DeviceOptions& options) {
   if (name != "auto") return open_device(name, options);
-  return open_device(choose_device(package, list_devices()).id(), options);
+  return open_listed_device(choose_device(package, list_devices()), options);
 }
 
 }  // namespace treadle::runtime

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "runtime/drivers/driver.h"
@@ -24,10 +25,14 @@ std::optional<Tokenizer> load_tokenizer(const Package& package);
 
 bool can_run(const DeviceInfo& device, const TargetNeeds& needs);
 
+// What to give --target for a package that this device runs: "vulkan", "rocm:gfx1103".
+std::string target_name_for(const DeviceInfo& device);
+
 // The first target that the device can run. If there is none, the error says how to compile one.
 const Manifest::Target& choose_target(const Package& package, const DeviceInfo& device);
 
-// The best of the devices that can run the package. A software GPU is chosen only if nothing else can.
+// The best of the devices that can run the package, in the order of rank_devices.
+// A software GPU is chosen only if nothing else can.
 DeviceInfo choose_device(const Package& package, std::span<const DriverReport> drivers);
 
 // As open_device, but "auto" is choose_device.

@@ -165,6 +165,20 @@ TEST_F(PackageTest, TakesTheFirstTargetThatTheDeviceCanRun) {
   EXPECT_ERROR(choose_target(package, {.driver = "cpu"}), "needs avx2");
 }
 
+TEST_F(PackageTest, AnotherAmdProcessorGetsAnotherTargetOrTheCommandToRun) {
+  toy.manifest.quantization = "q4_0";
+  toy.manifest.targets = {{{"rocm:gfx1100", "rocm", {"gfx1100"}}, "a"}, {{"vulkan", "vulkan"}, "b"}};
+  const Package package = write();
+  const DeviceInfo apu{"rocm", 0, "Radeon 780M", DeviceKind::kIntegratedGpu, {"gfx1103"}};
+  EXPECT_ERROR(choose_target(package, apu), "compiled for rocm:gfx1100", "(Radeon 780M, gfx1103)",
+               "treadle compile MODEL -o DIR --target rocm:gfx1103 --quantization q4_0");
+  std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "RADV", DeviceKind::kIntegratedGpu}}},
+                                       {"rocm", {apu}}};
+  EXPECT_EQ(choose_device(package, drivers).id(), "vulkan:0");
+  drivers[1].devices[0].features = {"gfx1100"};
+  EXPECT_EQ(choose_device(package, drivers).id(), "rocm:0");
+}
+
 TEST_F(PackageTest, AutoTakesTheBestDeviceThatCanRunThePackage) {
   Package package = write();
   std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "Soft", DeviceKind::kSoftwareGpu}}},

@@ -1,0 +1,106 @@
+"""Choosing and checking devices. The GPUs here are stand-ins whose kernels do nothing."""
+
+import json
+import os
+
+import pytest
+
+CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "vocab_size": 64,
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+}
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text(json.dumps(CONFIG))
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def gpus(treadle, tmp_path):
+    """gpus("rocm", PROCESSOR=...) is an environment with two such GPUs."""
+
+    def environment(driver, **settings):
+        name = {"rocm": "libamdhip64.so.7", "cuda": "libcuda.so.1"}[driver]
+        library = treadle.binary.parent.parent / "tests/fake_gpu" / name
+        if not library.exists():
+            pytest.skip(f"{library} is not built")
+        folder = tmp_path / driver
+        folder.mkdir(exist_ok=True)
+        if not (folder / name).exists():
+            (folder / name).symlink_to(library)
+        hidden = {"CUDA_VISIBLE_DEVICES": "-1"}
+        return hidden | {"LD_LIBRARY_PATH": folder} | {f"FAKE_GPU_{key}": value for key, value in settings.items()}
+
+    return environment
+
+
+def test_a_library_that_does_not_load_is_named(treadle, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so.6").write_text("damaged")
+    report = treadle.json("devices", env={"ROCM_PATH": tmp_path})
+    if any(device["device"].startswith("rocm") for device in report["devices"]):
+        pytest.skip("this machine has a ROCm that works")
+    (problem,) = (entry["problem"] for entry in report["problems"] if entry["driver"] == "rocm")
+    assert f"{tmp_path}/lib/libamdhip64.so.6 does not load" in problem
+
+
+def test_a_package_compiled_with_no_tools_is_refused_by_another_processor(treadle, gpus, model, tmp_path):
+    package = tmp_path / "package"
+    no_tools = gpus("rocm", PROCESSOR="gfx1100") | {"PATH": os.devnull, "ROCM_PATH": None}
+    written = treadle.json("compile", model, "--random-weights", "-o", package, env=no_tools)
+    assert written["targets"] == ["rocm:gfx1100"]
+
+    run = ["generate", package, "--prompt-ids", 1, "--max-tokens", 1]
+    assert "Using rocm:0" in treadle(*run, "--temperature", 0, env=no_tools).stderr
+    message = treadle.error(*run, env=gpus("rocm", PROCESSOR="gfx1103"))
+    assert "compiled for rocm:gfx1100" in message
+    assert message.rstrip().endswith("treadle compile MODEL -o DIR --target rocm:gfx1103")
+
+    message = treadle.error(*run, env=gpus("rocm", FAULT="wait 700"))
+    assert "the device was lost" in message
+
+
+def test_auto_passes_over_a_gpu_that_has_no_target(treadle, gpus, model):
+    run = ["generate", model, "--random-weights", "--prompt-ids", 1, "--max-tokens", 1]
+    old = gpus("rocm", PROCESSOR="gfx803")
+    result = treadle(*run, "--json", env=old)
+    assert "Not using rocm:0" in result.stderr
+    assert not json.loads(result.stdout)["device"].startswith("rocm")
+    assert "gfx803" in treadle.error(*run, "--device", "rocm", env=old)
+
+
+def test_check_passes_on_a_sound_device(treadle, device):
+    result = treadle("devices", "--check", "--device", device, "--json")
+    report = json.loads(result.stdout)
+    (checked,) = report["devices"]
+    assert report["passed"]
+    assert len(checked["checks"]) == 12
+    assert 0 < max(check["error"] for check in checked["checks"] if check["quantization"] == "f32") < 1e-4
+
+
+@pytest.mark.slow
+def test_check_fails_on_wrong_results(treadle, gpus):
+    result = treadle("devices", "--check", "--device", "cuda:1", "--json", env=gpus("cuda"), check=False)
+    (checked,) = json.loads(result.stdout)["devices"]
+    assert result.returncode == 1
+    assert (checked["device"], checked["runtime"], checked["target"]) == ("cuda:1", "CUDA 12.4", "cuda:sm_90")
+    assert [check["passed"] for check in checked["checks"]] == [False] * 12
+
+
+@pytest.mark.slow
+def test_check_goes_on_after_a_device_crashes(treadle, gpus):
+    broken = gpus("rocm", FAULT="launch -1") | {"VK_DRIVER_FILES": os.devnull, "VK_ADD_DRIVER_FILES": None}
+    result = treadle("devices", "--check", env=broken, check=False)
+    assert result.returncode == 1
+    assert result.stdout.count("PASS ") == 12
+    assert result.stdout.count("it crashed") == 6
+    assert result.stdout.endswith("\nFAIL\n")
+    assert "failed on rocm:0, rocm:1" in result.stderr
