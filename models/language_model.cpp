@@ -17,22 +17,27 @@ using ir::Type;
 constexpr int kPageTokens = 32;
 constexpr int kMaxChunk = 512;
 constexpr int kMaxBatch = 32;
+// Up to this many tokens, a GPU spends its time reading weights, and matrix cores gain nothing.
+constexpr int kFewTokens = 4;
+// Up to this length, a second launch costs attention more than spreading over the GPU gains.
+constexpr int kShortSequence = 512;
 constexpr int64_t kMaxContext = int64_t{1} << 20;
 constexpr int64_t kMaxLayers = 1024;
 
 class Builder {
  public:
-  Builder(Family& family, Type cache_type) : family_(family), cache_type_(cache_type) {}
+  Builder(Family& family, Type cache_type, bool halves) : family_(family), cache_type_(cache_type), halves_(halves) {}
 
-  Graph body(const std::string& name, int max_count) const {
-    Graph graph(name, max_count);
+  Variant body(const std::string& name, int max_count, int max_length = INT32_MAX) const {
+    Graph graph = start(name, max_count);
     const int64_t pages = ceil_div(max_context(), kPageTokens);
     const ops::Sequences sequences{
         .positions = graph.declare("positions", Type::kI32, {kMaxBatch}, Role::kWorking),
         .page_table = graph.declare("page_table", Type::kI32, {kMaxBatch, pages}, Role::kWorking),
         .one_sequence = name == "prefill",
         .page_tokens = kPageTokens,
-        .max_length = max_context()};
+        .max_length = max_context(),
+        .longest = max_length};
     const auto cache = [&](int64_t layer, int64_t heads, int64_t head_dim) {
       if (layer >= kMaxLayers) fail("the model has more than ", kMaxLayers, " layers, which is the limit");
       // As many pages as a 32-bit index reaches.
@@ -42,25 +47,30 @@ class Builder {
     };
     const Tensor tokens = graph.declare("tokens", Type::kI32, {kMaxChunk}, Role::kWorking);
     ops::copy(graph, family_.body({graph, sequences, cache}, tokens), hidden(graph));
-    return graph;
+    return {std::move(graph), max_length};
   }
 
-  Graph head(int max_count) const {
-    Graph graph("logits", max_count);
+  Variant head(int max_count) const {
+    Graph graph = start("logits", max_count);
     const Tensor rows = graph.declare("rows", Type::kI32, {kMaxBatch}, Role::kWorking);
     ops::copy(graph, family_.head(graph, ops::gather_rows(graph, hidden(graph), rows)), logits(graph));
-    return graph;
+    return {std::move(graph)};
   }
 
-  Graph argmax() const {
+  Variant argmax() const {
     Graph graph("argmax", kMaxBatch);
     ops::copy(graph, ops::argmax(graph, logits(graph)), graph.declare("best", Type::kI32, {kMaxBatch}, Role::kWorking));
-    return graph;
+    return {std::move(graph)};
   }
 
   int max_context() const { return static_cast<int>(std::min(family_.max_context, kMaxContext)); }
 
  private:
+  Graph start(const std::string& name, int max_count) const {
+    Graph graph(name, max_count);
+    if (halves_ && max_count > kFewTokens) graph.operand_type = Type::kF16;
+    return graph;
+  }
   Tensor hidden(Graph& graph) const {
     return graph.declare("hidden", Type::kF32, {kMaxChunk, family_.hidden}, Role::kWorking);
   }
@@ -70,27 +80,32 @@ class Builder {
 
   Family& family_;
   Type cache_type_;
+  bool halves_;
 };
 
 }  // namespace
 
-LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, Type cache_type) {
+LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, Type cache_type,
+                                   const Hardware& hardware) {
   const std::unique_ptr<Family> family = make_family(checkpoint, weights);
-  const Builder builder(*family, cache_type);
+  const Builder builder(*family, cache_type, hardware.has_matrix_cores && cache_type != Type::kF32);
   LanguageModel model{.sizes = {.vocabulary = static_cast<int>(family->vocabulary),
                                 .max_context = builder.max_context(),
                                 .page_tokens = kPageTokens,
                                 .max_chunk = kMaxChunk,
                                 .max_batch = kMaxBatch,
                                 .stop_tokens = checkpoint.stop_tokens}};
-  model.graphs.push_back(builder.body("decode", 1));
-  model.graphs.push_back(builder.head(1));
+  model.variants = {builder.body("decode", 1), builder.head(1)};
   weights.check_all_used();
-  model.graphs.push_back(builder.body("decode", kMaxBatch));
-  model.graphs.push_back(builder.head(kMaxBatch));
-  model.graphs.push_back(builder.body("prefill", kMaxChunk));
-  model.graphs.push_back(builder.argmax());
-  for (const Graph& graph : model.graphs) graph.verify();
+  model.variants.insert(model.variants.end(), {builder.body("decode", kMaxBatch), builder.head(kMaxBatch),
+                                               builder.body("prefill", kMaxChunk), builder.argmax()});
+  if (hardware.is_gpu && builder.max_context() > kShortSequence)
+    model.variants.push_back(builder.body("decode", 1, kShortSequence));
+  if (hardware.has_matrix_cores) {
+    model.variants.insert(model.variants.end(),
+                          {builder.body("decode", kFewTokens), builder.body("prefill", kMaxBatch)});
+  }
+  for (const Variant& variant : model.variants) variant.graph.verify();
 
   const import::Config& advice = checkpoint.generation;
   if (advice.has("temperature")) model.sizes.temperature = advice.number("temperature");

@@ -8,12 +8,24 @@
 
 namespace treadle::models {
 
+// One of the graphs behind a function's name.
+struct Variant {
+  ir::Graph graph;
+  int max_length = INT32_MAX;  // of a sequence
+};
+
 struct LanguageModel {
   runtime::LanguageModel sizes;
   // Those for one token come first: they are the most sensitive to layouts, so their schedules choose them.
-  std::vector<ir::Graph> graphs;
+  std::vector<Variant> variants;
 };
 
-LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, ir::Type cache_type);
+struct Hardware {
+  bool is_gpu = false;
+  bool has_matrix_cores = false;
+};
+
+LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, ir::Type cache_type,
+                                   const Hardware& hardware);
 
 }  // namespace treadle::models

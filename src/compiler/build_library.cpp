@@ -114,7 +114,9 @@ class LibraryBuilder {
   }
 
   runtime::Function function_of(const FusedGraph& fused) {
-    runtime::Function function{.name = fused.graph.name, .max_count = static_cast<int>(fused.graph.count->bounds.high)};
+    runtime::Function function{.name = fused.graph.name,
+                               .max_count = static_cast<int>(fused.graph.count->bounds.high),
+                               .max_length = fused.max_length};
     const std::map<std::string, uint64_t> offsets = plan_scratch(fused);
     for (size_t step = 0; step < fused.calls.size(); ++step) {
       const relax::Call& call = fused.calls[step];

@@ -149,7 +149,7 @@ Path cached_package(const Path& source, const runtime::DeviceInfo& device, const
   DraftFolder draft(entry);
   // Another process may have made it while this one waited.
   if (is_usable(entry)) return entry;
-  Model model(checkpoint, options);
+  Model model(checkpoint, options, target);
   provide_weights(model, options);
   write_program(model, {&target, 1}, draft.path(), options);
   draft.commit();

@@ -64,7 +64,7 @@ void compile_package(const Path& source, const std::vector<std::string>& names, 
   }
   check_replaceable(folder);
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
-  Model model(checkpoint, options);
+  Model model(checkpoint, options, targets.front());
   DraftFolder draft(folder);
   const bool has_weights = assign_files(model, kWeightsFile, false);
   write_program(model, targets, draft.path(), options);
@@ -76,7 +76,7 @@ void compile_package(const Path& source, const std::vector<std::string>& names, 
 std::string print_ir(const Path& source, const std::string& name, const Options& options, const std::string& stage) {
   const target::Target target = target::targets_named(name).front();
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
-  const Model model(checkpoint, options);
+  const Model model(checkpoint, options, target);
   const ScheduledModel scheduled(model, target, decisions_from_environment());
   std::string text;
   for (const auto& [call, schedule] : scheduled.distinct()) {

@@ -1,10 +1,13 @@
 #include "compiler/model.h"
 
+#include <utility>
+
 #include "compiler/random_weights.h"
 #include "relax_passes/fold_constants.h"
 #include "relax_passes/fuse.h"
 #include "relax_passes/remove_dead_code.h"
 #include "support/parallel.h"
+#include "target/instructions.h"
 
 namespace treadle::compiler {
 namespace {
@@ -27,7 +30,7 @@ void list_tensors(const models::Weights& weights, runtime::Manifest& manifest) {
 
 }  // namespace
 
-Model::Model(const import::Checkpoint& checkpoint, const Options& options)
+Model::Model(const import::Checkpoint& checkpoint, const Options& options, const target::Target& target)
     : checkpoint(checkpoint),
       weights(checkpoint, options.quantization, options.random_weights),
       manifest{.name = checkpoint.name,
@@ -37,11 +40,18 @@ Model::Model(const import::Checkpoint& checkpoint, const Options& options)
                            : options.quantization == "f32" ? "f32"
                                                            : "f16",
                .compiler_version = TREADLE_VERSION} {
-  const ir::Type cache_type = manifest.kv_cache == "f32" ? ir::Type::kF32 : ir::Type::kF16;
-  models::LanguageModel built = build_language_model(checkpoint, weights, cache_type);
-  manifest.model = built.sizes;
+  plan_for(target);
   list_tensors(weights, manifest);
-  for (ir::Graph& graph : built.graphs) graphs.push_back({std::move(graph)});
+}
+
+void Model::plan_for(const target::Target& target) {
+  if (std::exchange(target_name_, target.name) == target.name) return;
+  const models::Hardware hardware{target.is_gpu(), best_matrix_instruction(target, ir::Element::kF16) != nullptr};
+  const ir::Type cache_type = manifest.kv_cache == "f32" ? ir::Type::kF32 : ir::Type::kF16;
+  models::LanguageModel built = build_language_model(checkpoint, weights, cache_type, hardware);
+  manifest.model = built.sizes;
+  graphs.clear();
+  for (models::Variant& variant : built.variants) graphs.push_back({std::move(variant)});
   for_each_in_parallel(graphs.size(), [&](size_t i) {
     relax::fold_constants(graphs[i].graph);
     relax::remove_dead_code(graphs[i].graph);

@@ -54,8 +54,7 @@ void write_weights(const Model& model, const Path& listed_as, const Path& file, 
   output.commit();
 }
 
-void write_program(const Model& model, std::span<const target::Target> targets, const Path& folder,
-                   const Options& options) {
+void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options) {
   runtime::Manifest manifest = model.manifest;
   if (const auto tokenizer = import::import_tokenizer(model.checkpoint.path)) {
     tokenizer->save(folder / runtime::kTokenizerFile);
@@ -69,6 +68,7 @@ void write_program(const Model& model, std::span<const target::Target> targets, 
   std::filesystem::create_directory(folder / "lib");
   for (const target::Target& target : targets) {
     report(options, cat("Compiling ", manifest.name, " for ", target.name));
+    model.plan_for(target);
     const runtime::Library library =
         build_library(model, ScheduledModel(model, target, decisions_from_environment()), target);
     std::string file = cat("lib/", target.name, ".tlib");

@@ -16,7 +16,6 @@ bool assign_files(Model& model, const Path& file, bool in_place);
 // Writes the tensors that the manifest has in `listed_as` to `file`.
 void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options);
 // The tokenizer, a library for each target, and the manifest.
-void write_program(const Model& model, std::span<const target::Target> targets, const Path& folder,
-                   const Options& options);
+void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options);
 
 }  // namespace treadle::compiler

@@ -78,6 +78,8 @@ class Graph {
 
   std::string name;
   Expr count;
+  // Operators may round the operands of products to this. With kF16, schedules can use matrix instructions.
+  Type operand_type = Type::kF32;
   std::map<std::string, TensorInfo> tensors;
   std::vector<Definition> definitions;
 

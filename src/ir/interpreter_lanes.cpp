@@ -1,6 +1,7 @@
 // Runs per-lane kernels. A group's threads take each statement together, and a condition narrows the active ones.
 #include <algorithm>
 
+#include "ir/interpreter_matrix.h"
 #include "ir/interpreter_memory.h"
 #include "support/error.h"
 
@@ -161,6 +162,10 @@ class LaneRunner {
     for (size_t s = 0; s < formula.steps.size(); ++s) {
       const Step& step = formula.steps[s];
       const Node& node = *step.expr;
+      if (node.op == Op::kMatrix) {
+        multiply_across(step, s, lanes);
+        continue;
+      }
       for (size_t i = 0; i < lanes.size(); ++i) {
         enter(lanes[i]);
         Value* values = row(i);
@@ -172,6 +177,24 @@ class LaneRunner {
           values[s] = calculator_.run(step, values, variables_.data());
         }
       }
+    }
+  }
+
+  void multiply_across(const Step& step, size_t position, const Lanes& lanes) {
+    const MatrixInstruction& instruction = kernel_.instruction(step.expr->name);
+    const size_t size = instruction.lanes;
+    for (size_t first = 0; first < lanes.size(); first += size) {
+      if (kernel_.subgroup_size != instruction.lanes || first + size > lanes.size() ||
+          lanes[first].thread % size != 0 ||
+          lanes[first + size - 1].thread != lanes[first].thread + instruction.lanes - 1) {
+        fail(instruction.name, " needs all lanes of a subgroup of ", size);
+      }
+      std::vector<std::vector<Value>> operands(size);
+      for (size_t lane = 0; lane < size; ++lane) {
+        for (const size_t operand : step.operands) operands[lane].push_back(row(first + lane)[operand]);
+      }
+      const std::vector<Value> sums = multiply(instruction, operands, step.expr->integer);
+      for (size_t lane = 0; lane < size; ++lane) row(first + lane)[position] = sums[lane];
     }
   }
 

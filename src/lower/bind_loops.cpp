@@ -64,13 +64,13 @@ class Binder {
     if (loop.kind == LoopKind::kThread) {
       values_[loop.name()] = thread_ / loop.thread_stride % extent;
       bind(loop.body, into);
-    } else if (loop.kind == LoopKind::kUnrolled || as_integer(extent) == 1) {
+    } else if (loop.kind == LoopKind::kUnrolled || (as_integer(extent) == 1 && loop.loads_ahead == 0)) {
       for (int64_t turn = 0; turn < extent->integer; ++turn) {
         values_[loop.name()] = turn;
         bind(loop.body, into);
       }
     } else {
-      Loop kept{loop.variable, extent, loop.kind};
+      Loop kept{.variable = loop.variable, .extent = extent, .kind = loop.kind, .loads_ahead = loop.loads_ahead};
       bind(loop.body, kept.body);
       if (!kept.body.empty()) into.push_back({std::move(kept)});
     }
@@ -96,41 +96,9 @@ Expr group_count(const ir::Nest& loops) {
   return count;
 }
 
-// No group runs two nests, so they can use the same shared memory.
-void pool_shared_buffers(ir::Kernel& kernel) {
-  std::map<std::string, int> nests_using;
-  for (const ir::Statement& nest : kernel.body) {
-    for (const std::string& name : buffers_written(nest)) ++nests_using[name];
-  }
-  std::vector<std::string> pool;
-  std::map<std::string, std::string> replaced;
-  for (ir::Statement& nest : kernel.body) {
-    const std::set<std::string> written = buffers_written(nest);
-    std::vector<ir::Buffer*> own;
-    for (ir::Buffer& buffer : kernel.buffers) {
-      if (buffer.scope == ir::Scope::kShared && written.contains(buffer.name) && nests_using[buffer.name] == 1)
-        own.push_back(&buffer);
-    }
-    std::ranges::stable_sort(own, std::greater(), &ir::Buffer::bytes);
-    for (size_t i = 0; i < own.size(); ++i) {
-      if (i == pool.size()) {
-        pool.push_back(own[i]->name);
-        continue;
-      }
-      ir::Buffer& host = kernel.buffer(pool[i]);
-      host.shape[0] = std::max(host.bytes(), own[i]->bytes()) * 8 / bits_of(host.type);
-      replaced[own[i]->name] = host.name;
-    }
-    if (replaced.empty()) continue;
-    rename(nest, [&](const std::string& name) { return replaced.contains(name) ? replaced.at(name) : name; });
-  }
-  std::erase_if(kernel.buffers, [&](const ir::Buffer& buffer) { return replaced.contains(buffer.name); });
-}
-
 }  // namespace
 
 void bind_loops(ir::Kernel& kernel) {
-  pool_shared_buffers(kernel);
   kernel.groups = 0;
   for (const ir::Statement& nest : kernel.body) kernel.groups = kernel.groups + group_count(group_loops(nest));
   const Expr group = ir::variable(ir::kGroupId, {0, kernel.groups->bounds.high - 1});

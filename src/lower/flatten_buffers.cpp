@@ -74,6 +74,7 @@ class Flattener {
         store.type = widened(buffer.type);
         store.values[0] = rounded_to(buffer.type, store.values[0]);
       }
+      if (assignment.value->type == Type::kTile) store.type = Type::kTile;
       if (bits_of(store.type) < 8)
         fail("block ", block.name, " stores single ", name_of(buffer.type), " fields; store words");
       body.push_back({std::move(store)});

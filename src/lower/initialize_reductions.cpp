@@ -20,6 +20,7 @@ ir::Statement starting_nest(const ir::Block& block, std::span<const Loop* const>
       reduction.insert(loop->name());
     } else {
       loops.push_back({loop->variable, loop->extent, loop->kind, "", loop->thread_stride});
+      loops.back().instruction = loop->instruction;
     }
   }
   ir::Block start{.name = block.name + ".initial"};

@@ -30,6 +30,9 @@ Expr load_through_word(const std::string& buffer, Type stored, const Expr& index
 
 void load_words(ir::Kernel& kernel, const target::Target& target) {
   rewrite_kernel(kernel, [&](const Expr& node) {
+    // A tile wants the address of its first word.
+    if (node->op == Op::kTile && node->args.size() > 1)
+      return with_args(node, {loads_in(node->args[0]).back(), node->args[1], node->args[2]});
     if (target.is_gpu()) return through_word(node);
     if (node->op != Op::kPackBytes) return node;
     const Expr packed = rewrite(node, through_word);

@@ -24,16 +24,22 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
     fix_single_turns(kernel);
     skip_idle_turns(kernel);
     initialize_reductions(kernel);
+    expand_matrices(kernel, target);
     distribute_registers(kernel, target);
     if (kernel.threads > 1) place_barriers(kernel);
     reduce_across_lanes(kernel, target);
     flatten_buffers(kernel);
+    std::vector<std::set<std::string>> written_by_nest;
+    for (const ir::Statement& nest : kernel.body) written_by_nest.push_back(buffers_written(nest));
     bind_loops(kernel);
     load_words(kernel, target);
     expand_operations(kernel, target);
+    load_ahead(kernel);
     if (target.is_gpu()) {
       widen_stores(kernel);
+      pair_halves(kernel, target);
       widen_loads(kernel);
+      pool_shared_buffers(kernel, written_by_nest);
     }
     kernel.stage = ir::Stage::kPerLane;
     check_limits(kernel, target);

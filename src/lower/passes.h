@@ -21,6 +21,9 @@ void skip_idle_turns(ir::Kernel& kernel);
 // keeps its `initial`, for reduce_across_lanes to fold in.
 void initialize_reductions(ir::Kernel& kernel);
 
+// Replaces matrix loops with thread loops, in which each lane gives its part of an instruction's operands.
+void expand_matrices(ir::Kernel& kernel, const target::Target& target);
+
 // Sets the kernel's thread count. Gives each register buffer that thread loops index a layout with thread digits,
 // and checks that no thread touches another's registers.
 void distribute_registers(ir::Kernel& kernel, const target::Target& target);
@@ -49,9 +52,18 @@ void load_words(ir::Kernel& kernel, const target::Target& target);
 // The element at `index` of `buffer`, picked from its word.
 ir::Expr load_through_word(const std::string& buffer, ir::Type stored, const ir::Expr& index);
 
+// Moves the loads of each pipelined loop to earlier turns. The first ones go before all else in the loop's scope.
+void load_ahead(ir::Kernel& kernel);
+
+// Makes pairs of f16 without going through f32: by moving bits, or by packed arithmetic on integer codes.
+void pair_halves(ir::Kernel& kernel, const target::Target& target);
+
 // For a GPU: makes one access of up to 16 bytes from those to neighbouring elements.
 void widen_stores(ir::Kernel& kernel);
 void widen_loads(ir::Kernel& kernel);
+
+// No group runs two nests, so they can use the same shared memory.
+void pool_shared_buffers(ir::Kernel& kernel, const std::vector<std::set<std::string>>& written_by_nest);
 
 // Applies `change` to every node of every expression.
 void rewrite_kernel(ir::Kernel& kernel, const ir::ExprChange& change);

@@ -14,7 +14,11 @@ Launch make_launch(const ir::Kernel& whole, ir::Body nests, const std::map<std::
     written.merge(buffers_written(nest));
     used.merge(buffers_read(nest));
   }
-  Launch launch{{.name = whole.name, .stage = whole.stage, .scalars = whole.scalars, .body = std::move(nests)}};
+  Launch launch{{.name = whole.name,
+                 .stage = whole.stage,
+                 .scalars = whole.scalars,
+                 .body = std::move(nests),
+                 .instructions = whole.instructions}};
   for (ir::Buffer buffer : whole.buffers) {
     if (!used.contains(buffer.name) && !written.contains(buffer.name)) continue;
     if (buffer.scope == ir::Scope::kGlobal) {

@@ -45,10 +45,22 @@ void join(std::vector<Store>& stores, int64_t count, const std::function<bool(Ty
   stores = std::move(result);
 }
 
+// Sorts each stretch of stores whose places differ only by constants.
+void sort_neighbours(std::vector<Store>& stores) {
+  for (auto first = stores.begin(); first != stores.end();) {
+    const auto end = std::find_if(first, stores.end(), [&](const Store& other) {
+      return other.buffer != first->buffer || other.type != first->type || !as_integer(other.index - first->index);
+    });
+    std::ranges::stable_sort(first, end, {}, [](const Store& store) { return linear_form(store.index).constant; });
+    first = end;
+  }
+}
+
 void flush(std::vector<Store>& run, ir::Body& into) {
+  sort_neighbours(run);
   join(run, 4, [](Type type) { return bits_of(type) == 8; });
   join(run, 2, [](Type type) { return bits_of(type) == 16; });
-  for (const int count : {4, 2}) join(run, count, [](Type type) { return bits_of(type) == 32; });
+  for (const int count : {4, 2}) join(run, count, [](Type type) { return type == Type::kI32 || type == Type::kF32; });
   for (Store& store : run) {
     if (bits_of(store.type) == 16) store.values = {word_of(store.type, store.values)};
     into.push_back({std::move(store)});

@@ -1,5 +1,7 @@
 #include "ops/attention.h"
 
+#include <algorithm>
+
 namespace treadle::ops {
 namespace {
 
@@ -9,6 +11,12 @@ using ir::Expr;
 using ir::Graph;
 using ir::Reducer;
 using ir::Tensor;
+
+// An f16 that overflowed would turn into a NaN further on.
+Expr fitted(const Expr& value, const Tensor& into) {
+  constexpr float kLargestHalf = 65504;
+  return into.type == ir::Type::kF16 ? min(max(value, -kLargestHalf), kLargestHalf) : value;
+}
 
 // Stores each turned pair through `place(token, head, element)`.
 void scatter_rotated(Graph& graph, const Halves& x, const Rotation& by, const Tensor& into,
@@ -20,8 +28,9 @@ void scatter_rotated(Graph& graph, const Halves& x, const Rotation& by, const Te
     const Expr b = x.second(i[0], i[1]);
     const Expr cosine = by.cosine(i[0], pair);
     const Expr sine = by.sine(i[0], pair);
-    return std::vector<Assignment>{{into.name, place(i[0], i[1] / half, pair), a * cosine - b * sine},
-                                   {into.name, place(i[0], i[1] / half, pair + half), b * cosine + a * sine}};
+    return std::vector<Assignment>{
+        {into.name, place(i[0], i[1] / half, pair), fitted(a * cosine - b * sine, into)},
+        {into.name, place(i[0], i[1] / half, pair + half), fitted(b * cosine + a * sine, into)}};
   });
 }
 
@@ -49,7 +58,7 @@ Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& freque
 }
 
 Tensor rotate(Graph& graph, const Halves& x, const Rotation& by) {
-  const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()});
+  const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()}, graph.operand_type);
   scatter_rotated(graph, x, by, result, [&](const Expr& token, const Expr& head, const Expr& d) {
     return std::vector{token, head * (2 * by.cosine.width()) + d};
   });
@@ -65,11 +74,12 @@ void append(Graph& graph, const KvCache& cache, const Sequences& sequences, cons
   const int64_t head_dim = cache.values.width();
   graph.scatter("append", {graph.count, values.width()}, [&](Axes i) {
     return std::vector<Assignment>{
-        {cache.values.name, place(i[0], i[1] / head_dim, i[1] % head_dim), values(i[0], i[1])}};
+        {cache.values.name, place(i[0], i[1] / head_dim, i[1] % head_dim), fitted(values(i[0], i[1]), cache.values)}};
   });
 }
 
-Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const Sequences& sequences, float scale) {
+Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const Sequences& sequences,
+              const Scoring& scoring) {
   const Expr tokens = graph.count;
   const int64_t heads = cache.keys.extents[1]->integer;
   const int64_t head_dim = cache.keys.width();
@@ -77,16 +87,20 @@ Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const S
   // Axes: token, cached head, query head among those that share it, then a position or an element.
   const auto column = [&](Axes i, const Expr& d) { return (i[1] * sharing + i[2]) * head_dim + d; };
   const ir::Extent length([&](Axes i) {
-    return min(sequences.position(sequences.one_sequence ? tokens - 1 : i[0]) + 1, sequences.max_length);
+    return min(sequences.position(sequences.one_sequence ? tokens - 1 : i[0]) + 1,
+               std::min(sequences.max_length, sequences.longest));
   });
 
   const Tensor scores = graph.reduce("scores", Reducer::kSum, {tokens, heads, sharing, length, head_dim}, [&](Axes i) {
     return queries(i[0], column(i, i[4])) * cache.keys.at(sequences.slot(i[0], i[3], i[1], i[4]));
   });
   const auto masked = [&](Axes i, const Expr& j) {
-    const Expr score = scores(i[0], i[1], i[2], j) * scale;
-    if (!sequences.one_sequence) return score;
-    return select(j <= sequences.position(i[0]), score, identity_of(Reducer::kMax, ir::Type::kF32));
+    Expr score = scores(i[0], i[1], i[2], j) * scoring.scale;
+    if (scoring.soft_cap != 0)
+      score = scoring.soft_cap - 2 * scoring.soft_cap / (exp(score * (2 / scoring.soft_cap)) + 1);
+    Expr seen = sequences.one_sequence ? j <= sequences.position(i[0]) : ir::boolean(true);
+    if (scoring.window != 0) seen = seen & (sequences.position(i[0]) - scoring.window < j);
+    return select(seen, score, identity_of(Reducer::kMax, ir::Type::kF32));
   };
   const Tensor peak =
       graph.reduce("peak", Reducer::kMax, {tokens, heads, sharing, length}, [&](Axes i) { return masked(i, i[3]); });

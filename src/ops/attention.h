@@ -14,6 +14,7 @@ struct Sequences {
   bool one_sequence = false;
   int64_t page_tokens = 1;
   int64_t max_length = 1;
+  int64_t longest = INT32_MAX;  // that this graph is run on; a short limit allows a simpler schedule
 
   ir::Expr position(const ir::Expr& token) const;
   // The cache's indices for element `d` of `head`, at `position` in the sequence of `token`.
@@ -46,8 +47,15 @@ ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by);
 // Writes the rotated keys, and the values, at each token's position.
 void append(ir::Graph& graph, const KvCache& cache, const Sequences& sequences, const Halves& keys, const Rotation& by,
             const ir::Tensor& values);
+struct Scoring {
+  // Implicit, since most models have only this.
+  Scoring(float scale) : scale(scale) {}
+  float scale;
+  float soft_cap = 0;  // if not 0, a score s becomes soft_cap * tanh(s / soft_cap)
+  int64_t window = 0;  // if not 0, a token sees this many, itself included
+};
 // Causal attention of queries [tokens, heads * head_dim]. The cache may have fewer heads.
 ir::Tensor attend(ir::Graph& graph, const ir::Tensor& queries, const KvCache& cache, const Sequences& sequences,
-                  float scale);
+                  const Scoring& scoring);
 
 }  // namespace treadle::ops

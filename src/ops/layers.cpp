@@ -1,5 +1,7 @@
 #include "ops/layers.h"
 
+#include "support/arithmetic.h"
+
 namespace treadle::ops {
 namespace {
 
@@ -28,6 +30,22 @@ std::function<Expr(const Expr&, const Expr&)> rounded_to_bytes(Graph& graph, con
       [&](Axes i) { return to_int(round(padded(i[0], i[1]) * (Expr(1.0F) / step(i[0], i[1] / kActivationGroup)))); },
       ir::Type::kI8);
   return [=](const Expr& t, const Expr& k) { return to_float(bytes(t, k)) * step(t, k / kActivationGroup); };
+}
+
+// Each token is scaled to fit, so no activation overflows.
+Tensor linear_on_halves(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {
+  constexpr float kLargest = 1024;
+  const Expr tokens = x.extents[0];
+  const int64_t width = round_up(weight.columns, kActivationGroup);
+  const Tensor step = graph.reduce(
+      "step", Reducer::kMax, {tokens, x.width()}, [&](Axes i) { return abs(x(i[0], i[1])) * (1 / kLargest); }, 1e-30F);
+  const Tensor halves = graph.compute(
+      "halves", {tokens, width},
+      [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / step(i[0])), 0); }, ir::Type::kF16);
+  const Tensor sums = graph.reduce(hint, Reducer::kSum, {tokens, weight.rows, width}, [&](Axes i) {
+    return halves(i[0], i[2]) * select(i[2] < weight.format->padded(weight.columns), weight.at(graph, i[1], i[2]), 0);
+  });
+  return map(graph, "scaled", sums, [&](Axes i) { return sums(i[0], i[1]) * step(i[0]); });
 }
 
 }  // namespace
@@ -71,6 +89,9 @@ Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {
 }
 
 Tensor linear(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {
+  if (graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
+    return linear_on_halves(graph, hint, x, weight);
+  }
   const int64_t width = weight.format->padded(weight.columns);
   std::function<Expr(const Expr&, const Expr&)> input = x;
   if (weight.format->is_quantized()) input = rounded_to_bytes(graph, x, width);

@@ -16,7 +16,8 @@ struct Window {
   bool whole = false;  // all that the definition has, however many that is at run time
 };
 
-Window window_of(const std::vector<Expr>& indices, const std::set<Name>& inner_loops, const ir::Loop& axis) {
+Window window_of(const std::vector<Expr>& indices, const std::set<Name>& inner_loops, const ir::Loop& axis,
+                 bool overhang) {
   const int64_t size = axis.extent->bounds.high;
   const Window whole{0, size, true};
   Expr base;
@@ -31,7 +32,7 @@ Window window_of(const std::vector<Expr>& indices, const std::set<Name>& inner_l
     const ir::Bounds bounds = to_expr(inner)->bounds;
     reach = {std::min(reach.low, bounds.low), std::max(reach.high, bounds.high)};
   }
-  if (as_integer(base)) {
+  if (as_integer(base) && !overhang) {
     reach = {std::max<int64_t>(reach.low, 0), std::min(reach.high, size - 1)};
     if (reach.high < reach.low || reach.high - reach.low + 1 == size) return whole;
   }
@@ -92,7 +93,7 @@ std::vector<Expr> loads_of(const ir::Body& body, const std::set<Name>& buffers) 
 
 }  // namespace
 
-Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop_name) {
+Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop_name, bool overhang) {
   const auto [producer, definition] = find_definition(kernel, block, "compute_at");
   Site target = find_loop(kernel, loop_name);
   check_movable(kernel, producer, definition, target);
@@ -111,7 +112,7 @@ Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop_name) {
   for (const ir::Loop& axis : definition.spatial) {
     std::vector<Expr> indices;
     for (const Expr& load : loads) indices.push_back(load->args[bases.size()]);
-    const Window window = window_of(indices, inner_loops, axis);
+    const Window window = window_of(indices, inner_loops, axis, overhang);
     tile.spatial.push_back(
         ir::make_loop(named(axis.name()), window.whole ? substitute(axis.extent, bindings) : window.extent));
     bindings[axis.name()] = window.extent == 1 ? window.base : window.base + tile.spatial.back().variable;

@@ -112,7 +112,16 @@ int64_t factor_group(const ir::Block& block, const Name& reduction_loop) {
       group = std::gcd(group, node->args[1]->integer);
     });
   }
-  if (group != 0) return group;
+  if (group != 0) {
+    const Expr within = ir::variable("within", {0, group - 1});
+    const ir::Bindings grouped = {{reduction_loop, ir::variable("group", {0, 1 << 16}) * group + within}};
+    const bool integers = std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
+      return assignment.value->type == ir::Type::kF32 &&
+             std::ranges::any_of(expand(substitute(assignment.value, grouped), within->name),
+                                 [](const Term& term) { return term.varying.size() > 1; });
+    });
+    return integers ? group : 0;
+  }
   // With one group in all, the simplifier has removed the division.
   int64_t extent = 0;
   for (const ir::Assignment& assignment : block.assignments) {

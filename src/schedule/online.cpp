@@ -3,6 +3,7 @@
 
 #include "ir/linear.h"
 #include "schedule/site.h"
+#include "schedule/split_softmax.h"
 #include "support/error.h"
 
 namespace treadle::schedule {
@@ -51,23 +52,31 @@ std::optional<WeightedSum> match_sum(const ir::Statement& statement, const Defin
   return sum;
 }
 
-// The length, less the positions that a mask rules out for every row.
-Expr unmasked_length(const Definition& peak) {
+struct Span {
+  Expr first = 0;
+  Expr end;
+};
+
+// The positions, less those at either end that a mask rules out for every row.
+Span unmasked_span(const Definition& peak) {
   const ir::Loop& position = peak.reduction[0];
   const Expr& value = peak.block.assignments[0].value;
-  Expr length = position.extent;
-  if (value->op != Op::kSelect || !same(value->args[2], identity_of(Reducer::kMax, kF32))) return length;
+  Span span{.end = position.extent};
+  if (value->op != Op::kSelect || !same(value->args[2], identity_of(Reducer::kMax, kF32))) return span;
   for (const Expr& conjunct : conjuncts_of(value->args[0])) {
     if (conjunct->op != Op::kLess || conjunct->args[0]->type != ir::Type::kI32) continue;
-    Expr limit = conjunct->args[1] - conjunct->args[0] + position.variable;
+    // It holds where this is positive.
+    Expr slack = conjunct->args[1] - conjunct->args[0];
     for (const ir::Loop& row : peak.spatial) {
-      if (const auto stride = stride_in(limit, row.name()))
-        limit = substitute(limit, {{row.name(), *stride > 0 ? row.extent - 1 : 0}});
+      if (const auto stride = stride_in(slack, row.name()))
+        slack = substitute(slack, {{row.name(), *stride > 0 ? row.extent - 1 : 0}});
     }
-    const auto moves = [&](const ir::Loop& loop) { return uses(limit, loop.name()); };
-    if (!moves(position) && std::ranges::none_of(peak.spatial, moves)) length = min(length, limit);
+    if (std::ranges::any_of(peak.spatial, [&](const ir::Loop& row) { return uses(slack, row.name()); })) continue;
+    const auto stride = stride_in(slack, position.name());
+    if (stride == -1) span.end = min(span.end, slack + position.variable);
+    if (stride == 1) span.first = max(span.first, position.variable - slack + 1);
   }
-  return length;
+  return span;
 }
 
 class Rewriter {
@@ -76,8 +85,9 @@ class Rewriter {
       : fresh_(kernel),
         peak_(std::move(peak)),
         tile_(tile),
-        length_(unmasked_length(peak_)),
-        pass_(ir::make_loop(fresh_(peak_.block.name + ".step"), ceil_div(length_, tile))) {
+        length_(unmasked_span(peak_).end),
+        first_step_(unmasked_span(peak_).first / tile),
+        pass_(ir::make_loop(fresh_(peak_.block.name + ".step"), ceil_div(length_, tile) - first_step_)) {
     const Name& peak_name = peak_.block.assignments[0].buffer;
     const Name before = declare(kernel, "before", shape_of(peak_.spatial));
     fade_ = declare(kernel, "fade", shape_of(peak_.spatial));
@@ -145,7 +155,7 @@ class Rewriter {
   Expr enter_step(Definition& definition) const {
     const Name name = definition.reduction[0].name();
     definition.reduction[0] = ir::make_loop(name, tile_);
-    Expr position = pass_.variable * tile_ + definition.reduction[0].variable;
+    Expr position = (first_step_ + pass_.variable) * tile_ + definition.reduction[0].variable;
     ir::Assignment& assignment = definition.block.assignments[0];
     assignment.value = substitute(assignment.value, {{name, position}});
     assignment.initial = {};
@@ -156,6 +166,7 @@ class Rewriter {
   Definition peak_;
   int64_t tile_;
   Expr length_;
+  Expr first_step_;
   ir::Loop pass_;
   ir::Body starts_;
   Name fade_;
@@ -163,6 +174,28 @@ class Rewriter {
 };
 
 }  // namespace
+
+Names rfactor_online(ir::Kernel& kernel, const Name& block, int64_t parts, int64_t tile) {
+  auto [site, peak] = find_definition(kernel, block, "rfactor_online");
+  if (!is_simple_reduction(peak, Reducer::kMax))
+    fail("rfactor_online: block ", block, " is not one maximum over one loop");
+  if (parts < 1 || tile < 1) fail("rfactor_online: block ", block, " cannot have ", parts, " parts in steps of ", tile);
+  std::vector<Definition> whole = {peak};
+  for (size_t next = site.index + 1; next < site.body->size(); ++next) {
+    const auto sum = match_sum((*site.body)[next], peak);
+    if (!sum) break;
+    if (!same_extents(
+            std::span(sum->definition.spatial).first(std::min(sum->definition.spatial.size(), peak.spatial.size())),
+            peak.spatial) ||
+        !std::ranges::equal(sum->row, variables_of(std::span(sum->definition.spatial).first(peak.spatial.size())),
+                            ir::same)) {
+      fail("rfactor_online: block ", sum->definition.block.name, " does not start with the loops of block ", block);
+    }
+    whole.push_back(sum->definition);
+  }
+  if (whole.size() == 1) fail("rfactor_online: no sum of exp(x - maximum) directly follows block ", block);
+  return split_softmax(kernel, site, std::move(whole), parts, tile);
+}
 
 Names online(ir::Kernel& kernel, const Name& block, int64_t tile) {
   const auto [site, peak] = find_definition(kernel, block, "online");

@@ -32,7 +32,8 @@ void pad(ir::Kernel& kernel, const Name& block);
 
 // Computes, in each turn of `loop`, just the tile of `block` that the turn reads. Its buffers shrink to the tile
 // and become registers. If there are readers elsewhere, this moves a copy. Returns the block that moved.
-Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop);
+// With `overhang`, a tile keeps its full size even where it is larger than the whole.
+Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop, bool overhang);
 void inline_block(ir::Kernel& kernel, const Name& block);
 // Has `readers` read a copy of `buffer`. The copy's block and buffer have the returned name.
 Name cache_read(ir::Kernel& kernel, const Name& buffer, const Names& readers);
@@ -44,6 +45,19 @@ void prefetch(ir::Kernel& kernel, const Name& buffer, int64_t bytes);
 // Lays `buffer` out in the order in which `block` reads it, with neighbouring lanes `lane_bytes` apart.
 // Fields narrower than a byte are interleaved, so that one mask gives four neighbours for a dot instruction.
 void pack(ir::Kernel& kernel, const Name& buffer, const Name& block, int64_t lane_bytes);
+
+// Matrix instructions (matrix.cpp). They take f16, so these alone round operands.
+
+// Cuts a loop into `digits`, slowest first, as a layout does an index. Those that name threads are bound, and the
+// rest unrolled. Returns a loop for each digit.
+Names distribute(ir::Kernel& kernel, const Name& loop, std::span<const ir::Digit> digits);
+// Has the nest of `loops`, which are m, n and k, run as one instruction from target/instructions.h. Its sums must be
+// registers that other blocks distribute as the instruction's layout says.
+void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instruction);
+// Gives one factor of a block's product an f16 buffer and a block of its own, of the returned name.
+Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, int64_t side);
+// Has each turn read its arguments into registers `turns` turns before it needs them.
+void pipeline(ir::Kernel& kernel, const Name& loop, int64_t turns);
 
 // Reductions (rfactor.cpp, factor.cpp, online.cpp, tensorize.cpp)
 
@@ -59,6 +73,10 @@ int64_t factor_group(const ir::Block& block, const Name& reduction_loop);
 // steps of `tile`, which rescales the sums whenever m grows, and skips the steps that a mask on x rules out.
 // Returns the pass's loop and the block that computes a step's exponentials.
 Names online(ir::Kernel& kernel, const Name& block, int64_t tile);
+// As rfactor, for the blocks that `online` takes. Each of `parts` shares of the length, in whole `tile`s, gets a
+// maximum and sums of its own, which the old blocks then combine. Returns the new maximum, the new sums, and a block
+// of the widest sum's shape that stores them all.
+Names rfactor_online(ir::Kernel& kernel, const Name& block, int64_t parts, int64_t tile);
 // Replaces an innermost reduction loop with one instruction from target/instructions.h.
 void tensorize(ir::Kernel& kernel, const Name& loop, const Name& instruction);
 

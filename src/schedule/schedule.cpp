@@ -25,6 +25,22 @@ ir::Layout layout_from(std::span<const int64_t> numbers) {
   return layout;
 }
 
+std::vector<ir::Digit> digits_from(std::span<const int64_t> numbers) {
+  std::vector<ir::Digit> digits;
+  for (size_t i = 0; i + 2 <= numbers.size(); i += 2)
+    digits.push_back({.extent = numbers[i], .thread_stride = numbers[i + 1]});
+  return digits;
+}
+
+Names tensorize_either(Kernel& kernel, const Step& step) {
+  if (step.names.size() == 4) {
+    tensorize_matrix(kernel, {step.names.begin(), step.names.end() - 1}, step.names.back());
+  } else {
+    tensorize(kernel, step.names[0], step.names[1]);
+  }
+  return {};
+}
+
 Names bind_all(Kernel& kernel, const Step& step, LoopKind kind) {
   for (const Name& loop : step.names) bind(kernel, loop, kind, step.numbers.empty() ? 0 : step.numbers[0]);
   return {};
@@ -44,7 +60,11 @@ const std::map<std::string_view, Primitive>& primitives() {
       {"bind", {1, 1, [](K k, S s) { return bind_all(k, s, LoopKind::kThread); }}},
       {"vectorize", {1, 0, [](K k, S s) { return bind_all(k, s, LoopKind::kVector); }}},
       {"unroll", {0, 0, [](K k, S s) { return bind_all(k, s, LoopKind::kUnrolled); }}},
-      {"compute_at", {2, 0, [](K k, S s) { return Names{compute_at(k, s.names[0], s.names[1])}; }}},
+      {"compute_at",
+       {2, 0,
+        [](K k, S s) {
+          return Names{compute_at(k, s.names[0], s.names[1], !s.numbers.empty() && s.numbers[0] != 0)};
+        }}},
       {"inline", {1, 0, [](K k, S s) { return inline_block(k, s.names[0]), Names(); }}},
       {"cache_read",
        {2, 0, [](K k, S s) { return Names{cache_read(k, s.names[0], {s.names.begin() + 1, s.names.end()})}; }}},
@@ -57,7 +77,12 @@ const std::map<std::string_view, Primitive>& primitives() {
       {"rfactor", {1, 0, [](K k, S s) { return rfactor(k, s.names[0]); }}},
       {"factor", {1, 1, [](K k, S s) { return Names{factor(k, s.names[0], s.numbers[0])}; }}},
       {"online", {1, 1, [](K k, S s) { return online(k, s.names[0], s.numbers[0]); }}},
-      {"tensorize", {2, 0, [](K k, S s) { return tensorize(k, s.names[0], s.names[1]), Names(); }}},
+      {"rfactor_online", {1, 2, [](K k, S s) { return rfactor_online(k, s.names[0], s.numbers[0], s.numbers[1]); }}},
+      {"tensorize", {2, 0, tensorize_either}},
+      {"distribute", {1, 2, [](K k, S s) { return distribute(k, s.names[0], digits_from(s.numbers)); }}},
+      {"cache_operand",
+       {1, 2, [](K k, S s) { return Names{cache_operand(k, s.names[0], s.numbers[0], s.numbers[1])}; }}},
+      {"pipeline", {1, 1, [](K k, S s) { return pipeline(k, s.names[0], s.numbers[0]), Names(); }}},
   };
   return kTable;
 }
@@ -101,6 +126,12 @@ int64_t Schedule::choose(const std::string& decision, const std::vector<int64_t>
 Name Schedule::cache_read(const Name& buffer, Names readers) {
   readers.insert(readers.begin(), buffer);
   return apply({"cache_read", std::move(readers)})[0];
+}
+
+Names Schedule::distribute(const Name& loop, std::span<const ir::Digit> digits) {
+  Step step{"distribute", {loop}};
+  for (const ir::Digit& digit : digits) step.numbers.insert(step.numbers.end(), {digit.extent, digit.thread_stride});
+  return apply(step);
 }
 
 void Schedule::set_layout(const Name& buffer, const ir::Layout& layout) {

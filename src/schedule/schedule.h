@@ -36,6 +36,9 @@ class Schedule {
   void unroll(Names loops) { apply({"unroll", std::move(loops)}); }
 
   Name compute_at(const Name& block, const Name& loop) { return apply({"compute_at", {block, loop}})[0]; }
+  Name compute_full_tile_at(const Name& block, const Name& loop) {
+    return apply({"compute_at", {block, loop}, {1}})[0];
+  }
   void inline_block(const Name& block) { apply({"inline", {block}}); }
   Name cache_read(const Name& buffer, Names readers);
   Name cache_write(const Name& block) { return apply({"cache_write", {block}})[0]; }
@@ -46,6 +49,18 @@ class Schedule {
     apply({"pack", {buffer, block}, {lane_bytes}});
   }
 
+  Names distribute(const Name& loop, std::span<const ir::Digit> digits);
+  void tensorize(const Name& m, const Name& n, const Name& k, const Name& instruction) {
+    apply({"tensorize", {m, n, k, instruction}});
+  }
+  Name cache_operand(const Name& block, int64_t assignment, int64_t side) {
+    return apply({"cache_operand", {block}, {assignment, side}})[0];
+  }
+  void pipeline(const Name& loop, int64_t turns) { apply({"pipeline", {loop}, {turns}}); }
+
+  Names rfactor_online(const Name& block, int64_t parts, int64_t tile) {
+    return apply({"rfactor_online", {block}, {parts, tile}});
+  }
   Names rfactor(const Name& loop) { return apply({"rfactor", {loop}}); }
   Name factor(const Name& block, int64_t group) { return apply({"factor", {block}, {group}})[0]; }
   Names online(const Name& block, int64_t tile) { return apply({"online", {block}, {tile}}); }

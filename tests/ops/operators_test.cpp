@@ -107,6 +107,10 @@ void add_attention(std::vector<Case>& cases) {
   };
   add("first_token", kOne, {2, 1, 64, {0}});
   add("long", kOne, {2, 2, 64, {270}});
+  add("in_parts", kOne, {.cached_heads = 2, .sharing = 2, .positions = {700}, .max_length = 2048});
+  add("in_parts_first_token", kOne, {.positions = {0}, .max_length = 2048});
+  add("in_parts_window", {4, 2}, {.positions = {5, 600}, .max_length = 2048, .window = 200, .soft_cap = 2});
+  add("window_and_cap", {512, 11}, {.head_dim = 16, .positions = {300}, .window = 40, .soft_cap = 2});
   add("wide_heads", kOne, {1, 3, 128, {128}});
   add("odd_heads_f32", kOne, {3, 1, 20, {70}, Type::kF32});
   add("batch", {32, 4}, {2, 2, 32, {31, 0, 160, 32}});
@@ -129,11 +133,43 @@ void add_attention(std::vector<Case>& cases) {
   }
 }
 
+// With f16 operands, which targets with matrix instructions use.
+void add_matrix_cases(std::vector<Case>& cases) {
+  const auto add = [&](const std::string& name, Tokens tokens, const std::function<Tensor(Sample&)>& build) {
+    cases.push_back({"halves_" + name, tokens, kRoundedOnTheWay, [=](Sample& s) {
+                       if (tokens.most == s.graph.count->bounds.high) s.graph.operand_type = Type::kF16;
+                       return build(s);
+                     }});
+  };
+  for (const ops::WeightFormat* weights :
+       {&five_bits(), &format("f16"), &format("bf16"), &format("q4_0"), &format("q8_0"), &format("q6_k")}) {
+    add(cat("linear_", weights->name), kFew, [=](Sample& s) { return s.linear(s.input(256), *weights, 24); });
+  }
+  add("linear_odd_f16", kFew, [](Sample& s) { return s.linear(s.input(45), format("f16"), 19); });
+  add("linear_odd_q4_0", kMany, [](Sample& s) { return s.linear(s.input(45), format("q4_0"), 41); });
+  add("gated_network", kFew, [](Sample& s) {
+    const Tensor x = s.norm(s.input(128));
+    const Tensor gate = s.linear(x, format("q4f16_1"), 24);
+    return ops::swiglu(s.graph, gate, s.linear(x, format("q4f16_1"), 24));
+  });
+  add("beyond_f16", kFew, [](Sample& s) { return s.linear(s.input(64, 1e6F), format("q4_0"), 24); });
+  add("prefill", kMany, [](Sample& s) { return s.attend({1, 1, 32, {0}}, 4); });
+  add("later_prefill", {32, 11}, [](Sample& s) { return s.attend({1, 2, 64, {60}}, 4); });
+  add("window_and_cap", {32, 21},
+      [](Sample& s) { return s.attend({.head_dim = 32, .positions = {130}, .window = 40, .soft_cap = 2}, 4); });
+  add("scores_beyond_f16", {32, 3}, [](Sample& s) { return s.attend({1, 1, 32, {40}}, 1000, 1000); });
+  add("self_attend", {32, 13},
+      [](Sample& s) { return s.self_attend(s.norm(s.input(64)), format("q4_0"), {1, 2, 16, {25}}); });
+  // The weights are rounded too, and the softmax magnifies that.
+  cases.back().tolerance = 2e-2;
+}
+
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   add_products(cases);
   add_rows(cases);
   add_attention(cases);
+  add_matrix_cases(cases);
   // The second term shifts the turns from one format's shapes to the next one's.
   for (size_t i = 0; i < cases.size(); ++i) cases[i].turn = i + i / 6;
   return cases;
@@ -230,7 +266,7 @@ class Trial {
 // The cases that run everywhere, however slow that is.
 bool is_central(const std::string& name) {
   for (const char* start : {"gated_network_f16_1", "gated_network_q4_0_1", "gated_network_q4_0_3", "linear_q6_k_1x37",
-                            "argmax", "embed", "norm", "attend_odd"}) {
+                            "argmax", "embed", "norm", "attend_odd", "halves_gated", "halves_later"}) {
     if (name.starts_with(start)) return true;
   }
   return false;
@@ -241,6 +277,12 @@ bool is_central(const std::string& name) {
 std::vector<Runner> runners_for(const Case& row) {
   std::vector<Runner> runners;
   std::vector<Runner> slow = made_up_runners();
+  if (row.name.starts_with("halves_") && !slow.empty()) {
+    slow.clear();
+    for (const char* name : {"cuda:sm_80", "rocm:gfx1100", "rocm:gfx1201", "rocm:gfx942"}) {
+      slow.push_back({cat("the interpreter for ", name), target::targets_named(name)[0]});
+    }
+  }
   for (const Runner& runner : device_runners()) {
     (runner.device->info().kind == runtime::DeviceKind::kSoftwareGpu ? slow : runners).push_back(runner);
   }

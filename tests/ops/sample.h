@@ -23,6 +23,9 @@ struct AttentionShape {
   // Of each sequence's token. A single one with room for more tokens is where a prefill starts.
   std::vector<int> positions;
   ir::Type cache = ir::Type::kF16;
+  int64_t max_length = 640;
+  int64_t window = 0;
+  float soft_cap = 0;
 };
 
 // Whatever lies past the count, or in a slot of the cache that no token has, is NaN.
@@ -67,7 +70,11 @@ class Sample {
   // Attends to a cache that already holds the tokens' own keys and values.
   ir::Tensor attend(const AttentionShape& shape, float query_size = 1, float key_size = 1) {
     const Paged paged = paged_cache(shape, true, key_size);
-    return attend(input(shape.cached_heads * shape.sharing * shape.head_dim, query_size), paged);
+    const ir::Tensor x = input(shape.cached_heads * shape.sharing * shape.head_dim, query_size);
+    if (graph.operand_type == x.type) return attend(x, paged, shape);
+    ir::Tensor halves = filled("queries", graph.operand_type, {most_, x.width()}, ir::Role::kWorking, query_size);
+    halves.extents[0] = graph.count;
+    return attend(halves, paged, shape);
   }
 
   // Projects x, rotates, appends to the cache and attends.
@@ -79,7 +86,7 @@ class Sample {
     const ops::Halves queries{linear(x, format, half * shape.sharing), linear(x, format, half * shape.sharing)};
     const ops::Halves keys{linear(x, format, half), linear(x, format, half)};
     ops::append(graph, paged.cache, paged.sequences, keys, rotation, linear(x, format, 2 * half));
-    return attend(ops::rotate(graph, queries, rotation), paged);
+    return attend(ops::rotate(graph, queries, rotation), paged, shape);
   }
 
   void finish(const ir::Tensor& result) {
@@ -95,7 +102,6 @@ class Sample {
 
  private:
   static constexpr int64_t kPageTokens = 32;
-  static constexpr int64_t kMaxLength = 640;
 
   struct Paged {
     ops::Sequences sequences;
@@ -108,9 +114,11 @@ class Sample {
     return graph.declare(name, type, shape, role, name);
   }
 
-  ir::Tensor attend(const ir::Tensor& queries, const Paged& paged) {
-    const float scale = 1 / std::sqrt(static_cast<float>(paged.cache.keys.width()));
-    return ops::attend(graph, queries, paged.cache, paged.sequences, scale);
+  ir::Tensor attend(const ir::Tensor& queries, const Paged& paged, const AttentionShape& shape) {
+    ops::Scoring scoring(1 / std::sqrt(static_cast<float>(shape.head_dim)));
+    scoring.soft_cap = shape.soft_cap;
+    scoring.window = shape.window;
+    return ops::attend(graph, queries, paged.cache, paged.sequences, scoring);
   }
 
   // Sequences take their pages from the last down, and all other entries of the table name page 0.
@@ -118,12 +126,13 @@ class Sample {
     const bool prefill = most_ > 1 && shape.positions.size() == 1;
     const int own = prefill ? count : 1;
     const int64_t rows = prefill ? 1 : most_;
-    const int64_t columns = kMaxLength / kPageTokens;
-    Paged paged{{.positions = filled("positions", ir::Type::kI32, {rows}, ir::Role::kWorking, kMaxLength - 1),
+    const int64_t columns = shape.max_length / kPageTokens;
+    Paged paged{{.positions = filled("positions", ir::Type::kI32, {rows}, ir::Role::kWorking,
+                                     static_cast<float>(shape.max_length - 1)),
                  .page_table = filled("page_table", ir::Type::kI32, {rows, columns}, ir::Role::kWorking, 0),
                  .one_sequence = prefill,
                  .page_tokens = kPageTokens,
-                 .max_length = kMaxLength}};
+                 .max_length = shape.max_length}};
     std::vector<int64_t> used_slots = {0};
     for (const int position : shape.positions) used_slots.resize(used_slots.size() + pages_for(position + own));
     int64_t page = std::ssize(used_slots);

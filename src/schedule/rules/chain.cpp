@@ -1,7 +1,7 @@
-// scores = first contraction; peak = their maximum along one axis; sums of exp(score - peak), alone and times a
-// second operand; an output that combines the sums.
-//
-// A group takes a few rows, preferring those that read the same operands, and makes one running pass.
+// A group takes a few rows, preferring those that read the same operands, and makes one running pass. Where that
+// gives few groups for a long pass, the pass is cut into parts, which a second launch combines.
+#include "schedule/rules/chain.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -10,14 +10,6 @@
 
 namespace treadle::schedule {
 namespace {
-
-struct Chain {
-  Name scores;
-  Name peak;
-  Name total;
-  Name mixed;
-  Name output;
-};
 
 std::optional<Chain> match_chain(const Scheduler& s) {
   const Names blocks = s.root_blocks();
@@ -74,6 +66,7 @@ class ChainRule {
 
   void apply() {
     const int64_t budget = s_->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? 8 : s_.target.vector_registers * 3 / 8);
+    const std::optional<Chain> combining = cut_into_parts(row_tile(s_, chain_, budget));
     const std::vector<int64_t> tile = row_tile(s_, chain_, budget);
     const Axes output = s_.axes(chain_.output);
     Names outer;
@@ -87,9 +80,9 @@ class ChainRule {
     s_->reorder(outer + inner);
     const Name group = s_->fuse(outer);
     s_->parallel(group);
-    for (const Name& block : {chain_.mixed, chain_.total, chain_.peak}) s_->compute_at(block, group);
+    for (const Name& block : {chain_.mixed, chain_.total, chain_.peak}) s_->compute_full_tile_at(block, group);
     const Names pass = s_->online(chain_.peak, tile_);
-    s_->compute_at(chain_.scores, pass[0]);
+    s_->compute_full_tile_at(chain_.scores, pass[0]);
 
     for (const Name& block : s_.blocks_in(group)) {
       const Axes axes = block == chain_.output ? Axes{inner + Names{output.spatial.back()}} : s_.axes(block);
@@ -103,9 +96,43 @@ class ChainRule {
         row_state(axes);
       }
     }
+    if (gpu_) s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1}, 0));
+    if (combining) combine(*combining);
   }
 
  private:
+  // Returns the old blocks, which now combine the parts.
+  std::optional<Chain> cut_into_parts(const std::vector<int64_t>& tile) {
+    constexpr int64_t kLongPass = 1024;
+    const Axes mixed = s_.axes(chain_.mixed);
+    int64_t groups = 1;
+    for (size_t i = 0; i < rank_; ++i) groups *= ceil_div(s_.extent(mixed.spatial[i]), tile[i]);
+    if (!gpu_ || s_.extent(mixed.reduction) < kLongPass || s_.extent(mixed.spatial[0]) > tile[0] * 4 || tile[0] > 1)
+      return {};
+    const int64_t fit =
+        std::clamp<int64_t>(power_of_two_above(ceil_div(s_.target.compute_units * 3 / 2, groups)), 1, 32);
+    const int64_t parts = s_->choose("chain.parts", {1, 2, 4, 8, 16, 32, 64}, fit);
+    if (parts == 1) return {};
+    const Chain whole = chain_;
+    const Names shares = s_->rfactor_online(chain_.peak, parts, tile_);
+    const bool total_first = s_.axes(shares[1]).spatial.size() < s_.axes(shares[2]).spatial.size();
+    chain_ = {whole.scores, shares[0], shares[total_first ? 1 : 2], shares[total_first ? 2 : 1], shares[3]};
+    ++rank_;
+    return whole;
+  }
+
+  // Each thread makes one element.
+  void combine(const Chain& blocks) {
+    const Names loops = s_.axes(blocks.output).spatial;
+    const Names d = s_->split(loops.back(), {std::min<int64_t>(64, power_of_two_above(width_))});
+    s_->parallel(s_->fuse(Names(loops.begin(), loops.end() - 1) + Names{d[0]}));
+    s_.to_lanes(d[1]);
+    for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) s_->compute_full_tile_at(block, d[1]);
+    for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) {
+      const Axes axes = s_.axes(block);
+      s_->unroll(axes.spatial + Names{axes.reduction});
+    }
+  }
   // Every thread keeps every row's state.
   void row_state(const Axes& axes) {
     s_->unroll(axes.spatial);
@@ -153,7 +180,7 @@ class ChainRule {
     s_->reorder(Names{j[0]} + rows_of(out, rank_));
     s_->unroll(rows_of(out, rank_) + Names{j[1]});
     s_.to_lanes(j[2]);
-    s_->compute_at(chain_.scores, j[0]);
+    s_->compute_full_tile_at(chain_.scores, j[0]);
     const Names k = s_->split(axes.spatial.back(), {s_.lanes()});
     s_->reorder(Names{axes.reduction} + rows_of(axes, rank_) + k);
     s_->unroll(rows_of(axes, rank_) + Names{k[0]});
@@ -166,7 +193,7 @@ class ChainRule {
     const int64_t run = std::gcd<int64_t>(depth_, 8);
     const int64_t lanes =
         std::min({s_.lanes(), power_of_two_above(depth_ / run), s_->choose("chain.depth_lanes", {1, 2, 4, 8, 16}, 4)});
-    const Names rows = rows_of(axes, rank_);
+    const Names rows = rows_of(axes, axes.spatial.size() - 1);
     const Names j = s_->split(axes.spatial.back(), {std::min(threads_ / lanes, tile_)});
     const Names d = s_->split(axes.reduction, {lanes, run});
     s_->reorder(Names{j[1], d[0], d[1], j[0]} + rows + Names{d[2]});
@@ -194,7 +221,7 @@ class ChainRule {
 
 bool schedule_chain(Scheduler& s) {
   auto chain = match_chain(s);
-  if (chain) ChainRule(s, std::move(*chain)).apply();
+  if (chain && !schedule_chain_on_matrix_cores(s, *chain)) ChainRule(s, std::move(*chain)).apply();
   return chain.has_value();
 }
 

@@ -5,45 +5,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/rules/product.h"
 #include "schedule/rules/rules.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
 namespace treadle::schedule {
 namespace {
-
-struct Product {
-  Name sum;
-  Name dots;  // empty unless factored
-  Name output;
-};
-
-// A block's loops by their part in the product.
-struct Roles {
-  Names batch;
-  Name token;  // empty if there is none
-  Name row;
-  Name depth;
-  Name group;  // of the dots block
-
-  Names tokens() const { return token.empty() ? Names() : Names{token}; }
-};
-
-Roles roles_of(const Scheduler& s, const Name& block, bool grouped = false) {
-  Axes axes = s.axes(block);
-  const auto take = [&] {
-    if (axes.spatial.empty()) return Name();
-    Name last = axes.spatial.back();
-    axes.spatial.pop_back();
-    return last;
-  };
-  Roles roles{.depth = axes.reduction};
-  if (grouped) roles.group = take();
-  roles.row = take();
-  roles.token = take();
-  roles.batch = axes.spatial;
-  return roles;
-}
 
 // The elementwise block that alone reads `sum`, in place. A copy is made if there is none.
 Name output_of(Scheduler& s, const Name& sum) {
@@ -64,19 +32,6 @@ Name output_of(Scheduler& s, const Name& sum) {
     }
   }
   return s->cache_write(sum);
-}
-
-int64_t token_count(const Scheduler& s, const Product& product) {
-  const Name token = roles_of(s, product.sum).token;
-  return token.empty() ? 1 : s.extent(token);
-}
-
-int64_t sum_count(const Scheduler& s, const Product& product) { return std::ssize(s.block(product.sum).assignments); }
-
-int narrowest_operand_bits(const Scheduler& s, const Name& block) {
-  int bits = 32;
-  for (const Name& buffer : s.reads(block)) bits = std::min(bits, bits_of(s->kernel().buffer(buffer).type));
-  return bits;
 }
 
 // Splits the token loop, if there is one. Missing parts are empty lists.
@@ -129,7 +84,7 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   s->unroll(t[2] + Names{n[2]});
   s.to_lanes(n[3]);
 
-  s->compute_at(product.sum, n[1]);
+  s->compute_full_tile_at(product.sum, n[1]);
   const Roles r = roles_of(s, product.sum);
   const Names rows = s->split(r.row, {lanes});
   s->reorder(Names{r.depth} + r.batch + r.tokens() + rows);
@@ -140,7 +95,7 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
 
   const Name streaming = factored ? product.dots : product.sum;
   if (factored) {
-    s->compute_at(product.dots, r.depth);
+    s->compute_full_tile_at(product.dots, r.depth);
     schedule_dots(s, product.dots, lanes, 4);
   }
   const int64_t distance = s->choose("cpu.prefetch", {0, 512, 1024, 2048, 4096}, 2048);
@@ -169,9 +124,10 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   Name group = s->fuse(out.batch + Names{n[0]} + t[0]);
   s->parallel(group);
   s->bind(n[2], lanes);
+  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1, 2}, 0));
   s->unroll(t[1] + Names{n[3]});
 
-  s->compute_at(product.sum, n[2]);
+  s->compute_full_tile_at(product.sum, n[2]);
   const Roles r = roles_of(s, product.sum);
   const int64_t steps = ceil_div(s.extent(r.depth), lanes * run);
   const int64_t most = s->choose("gpu.unroll", {1, 2, 4, 8, 16}, tile > 1 ? 1 : 16);
@@ -184,7 +140,7 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const auto wide = [](const ir::Buffer&) { return 16; };
   s.pack_operands(product.sum, wide);
   if (factored) {
-    s->compute_at(product.dots, k[2]);
+    s->compute_full_tile_at(product.dots, k[2]);
     schedule_dots(s, product.dots, 1, 16);
   }
   return group;
@@ -211,10 +167,12 @@ bool schedule_contractions(Scheduler& s) {
   if (products.empty()) return false;
   for (Product& product : products) product.output = output_of(s, product.sum);
 
+  const bool on_matrix_cores =
+      std::ranges::all_of(products, [&](const Product& p) { return suits_matrix_instruction(s, p); });
   Names own;
   int64_t rows = 0;
   for (Product& product : products) {
-    const int64_t group = factor_group(s.block(product.sum), s.axes(product.sum).reduction);
+    const int64_t group = on_matrix_cores ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
     if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
     own = own + Names{product.sum, product.dots, product.output};
     rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product);
@@ -241,12 +199,14 @@ bool schedule_contractions(Scheduler& s) {
                                                             staged && !before.empty() ? 2 : 1024);
   std::vector<Name> group_loops;
   for (const Product& product : products) {
-    if (!s.target.is_gpu()) {
+    if (on_matrix_cores) {
+      schedule_on_matrix_cores(s, product, rows);
+    } else if (s.target.is_gpu()) {
+      const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
+      group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
+    } else {
       schedule_on_cpu(s, product);
-      continue;
     }
-    const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
-    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
   }
   for (const Name& loop : staged ? group_loops : Names()) {
     Names remaining = s.root_blocks();

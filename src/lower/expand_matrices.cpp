@@ -1,0 +1,252 @@
+#include <algorithm>
+
+#include "lower/passes.h"
+#include "support/error.h"
+
+namespace treadle::lower {
+namespace {
+
+using ir::Assignment;
+using ir::Block;
+using ir::Expr;
+using ir::Loop;
+using ir::LoopKind;
+using ir::Op;
+
+constexpr const char* kExchange = "sums.exchange";
+
+// The matrix loops around one block, and the thread loops that replace them.
+class MatrixNest {
+ public:
+  MatrixNest(const ir::Kernel& kernel, const Loop& outermost) : instruction(kernel.instruction(outermost.instruction)) {
+    for (const Loop* loop = &outermost; loop != nullptr; loop = loop->body[0].as<Loop>()) {
+      axes_.push_back(loop->name());
+      if (const auto* inner = loop->body[0].as<Block>()) block = *inner;
+    }
+    for (const ir::Digit& digit : instruction.c.digits) {
+      if (digit.thread_stride == 0) continue;
+      lanes_.push_back(ir::make_loop(cat(outermost.name(), ".lane", lanes_.size()), digit.extent));
+      lanes_.back().kind = LoopKind::kThread;
+      lanes_.back().thread_stride = digit.thread_stride;
+      lane_ = lane_ + lanes_.back().variable * digit.thread_stride;
+    }
+  }
+
+  bool multiplies() const { return axes_.size() == 3; }
+  int64_t sum_count() const { return instruction.c.size(); }
+
+  // The two indices of the element that this lane holds at `place`.
+  std::vector<Expr> element(const ir::Layout& layout, int64_t place) const {
+    std::vector<Expr> indices = {0, 0};
+    for (auto digit = layout.digits.rbegin(); digit != layout.digits.rend(); ++digit) {
+      const Expr value = (digit->thread_stride != 0 ? lane_ / digit->thread_stride : Expr(place)) % digit->extent;
+      if (digit->thread_stride == 0) place /= digit->extent;
+      indices[digit->dimension] = indices[digit->dimension] + value * digit->stride;
+    }
+    return indices;
+  }
+
+  // The assignment for the sum that this lane holds at `place`.
+  Assignment at(Assignment assignment, int64_t place) const {
+    const std::vector<Expr> indices = element(instruction.c, place);
+    const ir::Bindings bindings = {{axes_[0], indices[0]}, {axes_[1], indices[1]}};
+    for (Expr& index : assignment.indices) index = substitute(index, bindings);
+    assignment.value = multiplies() ? Expr() : substitute(assignment.value, bindings);
+    return assignment;
+  }
+
+  // Element [row, k] of a (`which` is 0) or of b.
+  Expr operand(const Assignment& assignment, int which, const Expr& row, const Expr& k) const {
+    const std::vector<Expr>& factors = assignment.value->args;
+    const bool swapped = uses(factors[0], axes_[1]) || uses(factors[1], axes_[0]);
+    return substitute(factors[swapped ? 1 - which : which], {{axes_[which], row}, {axes_[2], k}});
+  }
+
+  ir::Statement in_lanes(ir::Body body, std::vector<std::string> locals = {}) const {
+    Loop innermost = lanes_.back();
+    innermost.body = std::move(body);
+    innermost.locals = std::move(locals);
+    return ir::nest_in({lanes_.begin(), lanes_.end() - 1}, {std::move(innermost)});
+  }
+
+  const ir::MatrixInstruction& instruction;
+  Block block;
+
+ private:
+  std::vector<std::string> axes_;
+  std::vector<Loop> lanes_;
+  Expr lane_ = 0;
+};
+
+class Expander {
+ public:
+  explicit Expander(ir::Kernel& kernel) : kernel_(kernel) {}
+
+  void expand(ir::Body& body) {
+    ir::Body result;
+    for (ir::Statement& statement : body) {
+      const Loop* loop = statement.as<Loop>();
+      if (loop != nullptr) nest_.push_back(loop);
+      const std::string name = loop != nullptr ? loop->name() : "";
+      if (loop != nullptr && loop->kind == LoopKind::kMatrix) {
+        statement = replacement(MatrixNest(kernel_, *loop));
+      } else if (ir::Body* inner = body_of(statement)) {
+        expand(*inner);
+      }
+      if (loop != nullptr) nest_.pop_back();
+      std::ranges::move(before_[name], std::back_inserter(result));
+      result.push_back(std::move(statement));
+      std::ranges::move(after_[name], std::back_inserter(result));
+      before_.erase(name);
+      after_.erase(name);
+    }
+    body = std::move(result);
+  }
+
+ private:
+  ir::Statement replacement(const MatrixNest& nest) {
+    kernel_.subgroup_size = nest.instruction.lanes;
+    for (const Assignment& assignment : nest.block.assignments) {
+      if (kernel_.buffer(assignment.buffer).scope == ir::Scope::kRegister) continue;
+      fail("block ", nest.block.name, " uses ", nest.instruction.name, ", so ", assignment.buffer,
+           " must be in registers");
+    }
+    if (nest.multiplies()) return nest.instruction.opaque ? multiply_tiles(nest) : multiply_registers(nest);
+    Block spread{nest.block.name, nest.block.guard};
+    for (const Assignment& assignment : nest.block.assignments) {
+      for (int64_t place = 0; place < nest.sum_count(); ++place)
+        spread.assignments.push_back(nest.at(assignment, place));
+    }
+    return nest.in_lanes({{std::move(spread)}});
+  }
+
+  // The results wait in a buffer of their own, since each of them reads all the old sums.
+  ir::Statement multiply_registers(const MatrixNest& nest) {
+    const ir::MatrixInstruction& instruction = nest.instruction;
+    const std::string results = nest.block.name + ".results";
+    Block multiply{results, nest.block.guard};
+    Block keep{nest.block.name, nest.block.guard};
+    for (const Assignment& assignment : nest.block.assignments) {
+      std::vector<Expr> args;
+      for (const int which : {0, 1}) {
+        const ir::Layout& layout = which == 0 ? instruction.a : instruction.b;
+        const auto half = [&](int64_t place) {
+          const std::vector<Expr> at = nest.element(layout, place);
+          return nest.operand(assignment, which, at[0], at[1]);
+        };
+        for (int64_t place = 0; place < layout.size(); place += 2)
+          args.push_back(make(Op::kFloatsToHalves, {half(place), half(place + 1)}));
+      }
+      for (int64_t place = 0; place < nest.sum_count(); ++place) {
+        args.push_back(load(assignment.buffer, ir::Type::kF32, nest.at(assignment, place).indices));
+      }
+      for (int64_t place = 0; place < nest.sum_count(); ++place) {
+        const std::vector<Expr> slot = {std::ssize(multiply.assignments)};
+        multiply.assignments.push_back(
+            {results, slot, ir::make({.op = Op::kMatrix, .integer = place, .name = instruction.name, .args = args})});
+        keep.assignments.push_back(
+            {assignment.buffer, nest.at(assignment, place).indices, load(results, ir::Type::kF32, slot)});
+      }
+    }
+    kernel_.buffers.push_back({results, ir::Type::kF32, {std::ssize(multiply.assignments)}, ir::Scope::kRegister});
+    return nest.in_lanes({{std::move(multiply)}, {std::move(keep)}}, {results});
+  }
+
+  Expr tile_operand(const MatrixNest& nest, const Assignment& assignment, int which) const {
+    const Expr first = nest.operand(assignment, which, 0, 0);
+    const auto refuse = [&] {
+      fail("block ", nest.block.name, " uses ", nest.instruction.name,
+           ", which reads only shared f16 buffers, with rows or k in order");
+    };
+    if (first->op != Op::kLoad || first->stored != ir::Type::kF16 ||
+        kernel_.buffer(first->name).scope != ir::Scope::kShared)
+      refuse();
+    const ir::Layout layout = kernel_.buffer(first->name).effective_layout();
+    const auto distance = [&](int64_t row, int64_t k) {
+      return as_integer(layout.place_of(nest.operand(assignment, which, row, k)->args) - layout.place_of(first->args))
+          .value_or(-1);
+    };
+    const int64_t row_stride = distance(1, 0);
+    const int64_t k_stride = distance(0, 1);
+    if (std::min(row_stride, k_stride) != 1 || std::max(row_stride, k_stride) % 8 != 0) refuse();
+    for (int64_t row = 0; row < (which == 0 ? nest.instruction.m : nest.instruction.n); ++row) {
+      for (int64_t k = 0; k < nest.instruction.k; ++k) {
+        if (distance(row, k) != row * row_stride + k * k_stride) refuse();
+      }
+    }
+    return ir::make(
+        {.op = Op::kTile, .integer = which, .name = nest.instruction.name, .args = {first, row_stride, k_stride}});
+  }
+
+  // Opaque sums live as long as the reduction. They start at zero, and are then added to the block's own buffer.
+  ir::Statement multiply_tiles(const MatrixNest& nest) {
+    const ir::MatrixInstruction& instruction = nest.instruction;
+    const auto top = std::ranges::find(nest_, nest.block.name, &Loop::reduces);
+    if (top == nest_.end()) fail("block ", nest.block.name, " needs a reduction loop around ", instruction.name);
+    std::vector<Loop> points;
+    std::vector<Expr> indices;
+    std::vector<int64_t> shape;
+    Expr subgroup = 0;
+    for (auto loop = nest_.begin(); loop != nest_.end() - 1; ++loop) {
+      const bool threads = (*loop)->kind == LoopKind::kThread;
+      const bool inside = loop > top && (*loop)->reduces != nest.block.name;
+      if (threads && (*loop)->reduces == nest.block.name)
+        fail("loop ", (*loop)->name(), " reduces across subgroups; use rfactor");
+      if (inside) points.push_back({(*loop)->variable, (*loop)->extent, (*loop)->kind, "", (*loop)->thread_stride});
+      if (threads) subgroup = subgroup + (*loop)->variable * ((*loop)->thread_stride / instruction.lanes);
+      if (!threads && !inside) continue;
+      shape.push_back((*loop)->extent->bounds.high);
+      indices.push_back(shape.back() == 1 ? Expr(0) : (*loop)->variable);
+    }
+    const Expr first = subgroup * (instruction.m * instruction.n);
+    reserve_exchange(first->bounds.high + instruction.m * instruction.n);
+
+    Block multiply{nest.block.name, nest.block.guard};
+    for (const Assignment& assignment : nest.block.assignments) {
+      const std::string tiles = assignment.buffer + ".tiles";
+      kernel_.buffers.push_back({tiles, ir::Type::kTile, shape, ir::Scope::kRegister});
+      const Expr sums = load(tiles, ir::Type::kTile, indices);
+      const Expr zero = ir::make({.op = Op::kTile, .integer = 2, .name = instruction.name, .args = {0.0F}});
+      before_[(*top)->name()].push_back(
+          nest_in(points, {Block{.name = tiles, .assignments = {{tiles, indices, zero}}}}));
+      const std::vector<Expr> args = {tile_operand(nest, assignment, 0), tile_operand(nest, assignment, 1), sums};
+      multiply.assignments.push_back(
+          {tiles, indices, ir::make({.op = Op::kMatrix, .name = instruction.name, .args = args})});
+
+      Block gather{.name = tiles + ".gather"};
+      for (int64_t place = 0; place < nest.sum_count(); ++place) {
+        const std::vector<Expr> at = nest.element(instruction.c, place);
+        gather.assignments.push_back(nest.at(assignment, place));
+        gather.assignments.back().value = load(kExchange, ir::Type::kF32, {first + at[0] * instruction.n + at[1]});
+      }
+      const Block store{.name = tiles + ".store", .assignments = {{kExchange, {first}, sums}}};
+      after_[(*top)->name()].push_back(nest_in(points, nest.in_lanes({{store}, {std::move(gather)}})));
+    }
+    return {std::move(multiply)};
+  }
+
+  void reserve_exchange(int64_t size) {
+    if (std::ranges::count(kernel_.buffers, kExchange, &ir::Buffer::name) == 0) {
+      kernel_.buffers.push_back({kExchange, ir::Type::kF32, {size}, ir::Scope::kShared});
+    }
+    kernel_.buffer(kExchange).shape[0] = std::max(kernel_.buffer(kExchange).shape[0], size);
+  }
+
+  ir::Kernel& kernel_;
+  ir::Nest nest_;
+  std::map<std::string, ir::Body> before_;  // by loop
+  std::map<std::string, ir::Body> after_;
+};
+
+}  // namespace
+
+void expand_matrices(ir::Kernel& kernel, const target::Target& target) {
+  for (const ir::MatrixInstruction& instruction : kernel.instructions) {
+    if (!target.has(instruction.feature) || target.subgroup_size != instruction.lanes) {
+      fail("kernel ", kernel.name, " uses ", instruction.name, ", which ", target.name, " lacks");
+    }
+  }
+  if (!kernel.instructions.empty()) Expander(kernel).expand(kernel.body);
+}
+
+}  // namespace treadle::lower

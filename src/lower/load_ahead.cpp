@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "lower/passes.h"
+#include "support/text.h"
+
+namespace treadle::lower {
+namespace {
+
+using ir::Expr;
+using ir::Loop;
+
+// One pipelined loop. Stage 0 holds the words of this turn, and stage s those of s turns later.
+class Pipeline {
+ public:
+  Pipeline(ir::Kernel& kernel, Loop& loop)
+      : kernel_(kernel), loop_(loop), turns_(loop.extent->bounds.high > 1 ? loop.loads_ahead : 0) {
+    walk(loop.body, [&](const ir::Statement& statement, const ir::Nest&) {
+      if (const auto* inner = statement.as<Loop>()) inner_loops_.insert(inner->name());
+    });
+    for (ir::Statement& statement : loop.body)
+      replace_exprs(statement, [&](const Expr& expr) { return from_registers(expr); });
+  }
+
+  // Changes the loop, and returns what must run before it.
+  ir::Body finish() {
+    ir::Body first;
+    for (int stage = 0; stage < std::max(turns_, 1); ++stage) fetch(stage, stage, first);
+    if (turns_ > 0) {
+      // After the last barrier, so that the loads are in flight while the turn computes.
+      const auto barrier = std::find_if(loop_.body.rbegin(), loop_.body.rend(),
+                                        [](const ir::Statement& s) { return s.as<ir::Barrier>(); });
+      ir::Body next;
+      fetch(turns_, loop_.variable + turns_, next);
+      loop_.body.insert(barrier.base(), next.begin(), next.end());
+    }
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      for (int stage = 0; stage < turns_; ++stage)
+        loop_.body.push_back({ir::Store{names_[i], loads_[i]->type, stage, {held(i, stage + 1)}}});
+      kernel_.buffers.push_back({names_[i], loads_[i]->type, {turns_ + 1}, ir::Scope::kRegister});
+    }
+    return first;
+  }
+
+ private:
+  // It gives the same value earlier, and is safe even where its condition would have failed.
+  bool can_move(const Expr& load) const {
+    return !uses_any(load, inner_loops_) && std::ranges::all_of(loads_in(load), [&](const Expr& part) {
+      const ir::Buffer& buffer = kernel_.buffer(part->name);
+      const ir::Bounds index = part->args[0]->bounds;
+      return buffer.argument >= 0 && !buffer.written && index.low >= 0 &&
+             index.high < buffer.bytes() * 8 / bits_of(part->stored);
+    });
+  }
+
+  Expr held(size_t i, int stage) const { return load(names_[i], loads_[i]->type, {stage}); }
+
+  Expr from_registers(const Expr& expr) {
+    Expr& result = replaced_[expr->id];
+    if (result) return result;
+    if (expr->op == ir::Op::kLoad && uses(expr, loop_.name()) == (turns_ > 0) && can_move(expr)) {
+      names_.push_back(cat("ahead.", kernel_.buffers.size() + loads_.size()));
+      loads_.push_back(expr);
+      return result = held(loads_.size() - 1, 0);
+    }
+    std::vector<Expr> args;
+    for (const Expr& arg : expr->args) args.push_back(from_registers(arg));
+    return result = std::ranges::equal(args, expr->args, ir::same) ? expr : with_args(expr, std::move(args));
+  }
+
+  void fetch(int stage, const Expr& turn, ir::Body& into) const {
+    // Past the end, it reads the last turn's words again.
+    const Expr last = max(min(loop_.extent - 1, loop_.variable->bounds.high), 0);
+    const ir::Bindings at = {{loop_.name(), as_integer(turn) == 0 ? turn : min(turn, last)}};
+    for (size_t i = 0; i < loads_.size(); ++i)
+      into.push_back({ir::Store{names_[i], loads_[i]->type, stage, {substitute(loads_[i], at)}}});
+  }
+
+  ir::Kernel& kernel_;
+  Loop& loop_;
+  int turns_;
+  std::set<std::string> inner_loops_;
+  std::map<ir::ExprId, Expr> replaced_;
+  std::vector<Expr> loads_;
+  std::vector<std::string> names_;
+};
+
+void pipeline_in(ir::Kernel& kernel, ir::Body& body) {
+  ir::Body first;
+  for (ir::Statement& statement : body) {
+    if (ir::Body* inner = body_of(statement)) pipeline_in(kernel, *inner);
+    Loop* loop = statement.as<Loop>();
+    if (loop == nullptr || loop->loads_ahead == 0) continue;
+    const auto is_argument = [&](const Expr& load) {
+      return kernel.buffer(load->name).argument >= 0 && !kernel.buffer(load->name).written;
+    };
+    if (std::ranges::all_of(loads_in(loop->extent), is_argument))
+      std::ranges::move(Pipeline(kernel, *loop).finish(), std::back_inserter(first));
+    loop->loads_ahead = 0;
+  }
+  body.insert(body.begin(), first.begin(), first.end());
+}
+
+}  // namespace
+
+void load_ahead(ir::Kernel& kernel) { pipeline_in(kernel, kernel.body); }
+
+}  // namespace treadle::lower

@@ -1,0 +1,99 @@
+#include "ir/linear.h"
+#include "lower/passes.h"
+
+namespace treadle::lower {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+constexpr int64_t kLowHalf = 0xFFFF;
+constexpr int64_t kHighHalf = -0x10000;
+constexpr int64_t kBothHalves = 0x10001;
+// The f16s from here to twice this are the whole numbers, in the order of their bits.
+constexpr int64_t kWholeNumbers = 1024;
+
+Expr halves(const Expr& low, const Expr& high) { return make(Op::kFloatsToHalves, {low, high}); }
+
+// (word >> shift) & mask
+struct Field {
+  Expr word;
+  int64_t shift = 0;
+  int64_t mask = 0;
+};
+
+Field field_of(const Expr& value) {
+  const bool masked = value->op == Op::kAnd && as_integer(value->args[1]);
+  Field field{masked ? value->args[0] : value, 0, masked ? value->args[1]->integer : -1};
+  if (field.word->op == Op::kShiftRight && as_integer(field.word->args[1])) {
+    field = {field.word->args[0], field.word->args[1]->integer, field.mask};
+  }
+  field.mask &= int64_t{UINT32_MAX} >> field.shift;
+  return field;
+}
+
+// Two small natural numbers as the halves of a word. Fields that lie 16 bits apart take one mask.
+Expr side_by_side(const Expr& low, const Expr& high) {
+  const Field a = field_of(low);
+  const Field b = field_of(high);
+  if (same(a.word, b.word) && b.shift == a.shift + 16 && a.mask == b.mask)
+    return (a.word >> a.shift) & (a.mask * kBothHalves);
+  return low | high << 16;
+}
+
+// Two integers as f16s, without a conversion; null if their forms differ or they are too large.
+Expr whole_halves(const Expr& low, const Expr& high) {
+  const ir::Linear a = linear_form(low);
+  const ir::Linear b = linear_form(high);
+  if (a.constant != b.constant || a.constant > 0 || a.constant < -kWholeNumbers || a.terms.size() != b.terms.size() ||
+      std::max(low->bounds.high, high->bounds.high) - a.constant >= kWholeNumbers) {
+    return {};
+  }
+  Expr bits = 0;
+  for (size_t i = 0; i < a.terms.size(); ++i) {
+    const int64_t coefficient = a.terms[i].coefficient;
+    if (coefficient != b.terms[i].coefficient || coefficient < 0 || a.terms[i].atom->bounds.low < 0 ||
+        b.terms[i].atom->bounds.low < 0)
+      return {};
+    bits = bits + side_by_side(a.terms[i].atom, b.terms[i].atom) * coefficient;
+  }
+  const auto twice = [](int64_t number) { return halves(static_cast<float>(number), static_cast<float>(number)); };
+  return make(Op::kHalvesFma, {bits | twice(kWholeNumbers), twice(1), twice(a.constant - kWholeNumbers)});
+}
+
+bool is_masked(const Expr& value) { return value->op == Op::kSelect && same(value->args[2], 0.0F); }
+
+Expr paired(const Expr& low, const Expr& high, bool has_arithmetic) {
+  if (is_masked(low) && is_masked(high)) {
+    const Expr word = paired(low->args[1], high->args[1], has_arithmetic);
+    if (same(low->args[0], high->args[0])) return select(low->args[0], word, 0);
+    return word & (select(low->args[0], kLowHalf, 0) | select(high->args[0], kHighHalf, 0));
+  }
+  if (low->op == Op::kHalfToFloat && high->op == Op::kHalfToFloat) {
+    const Expr& a = low->args[0];
+    const Expr& b = high->args[0];
+    if (same(a, b) && low->integer == 0 && high->integer == 1) return a;
+    return (low->integer == 0 ? a & kLowHalf : a >> 16) | (high->integer == 0 ? b << 16 : b & kHighHalf);
+  }
+  const auto is_scaled_integer = [](const Expr& value) {
+    return value->op == Op::kMul && value->args[0]->op == Op::kToFloat;
+  };
+  if (has_arithmetic && is_scaled_integer(low) && is_scaled_integer(high)) {
+    if (const Expr codes = whole_halves(low->args[0]->args[0], high->args[0]->args[0])) {
+      return make(Op::kHalvesFma, {codes, paired(low->args[1], high->args[1], false), halves(-0.0F, -0.0F)});
+    }
+  }
+  return halves(low, high);
+}
+
+}  // namespace
+
+void pair_halves(ir::Kernel& kernel, const target::Target& target) {
+  // Rounding a scale by itself is a second rounding, which only the operands of matrix instructions allow.
+  const bool has_arithmetic = target.has("float16") && !kernel.instructions.empty();
+  rewrite_kernel(kernel, [&](const Expr& node) {
+    return node->op == Op::kFloatsToHalves ? paired(node->args[0], node->args[1], has_arithmetic) : node;
+  });
+}
+
+}  // namespace treadle::lower

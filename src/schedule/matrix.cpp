@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+
+#include "schedule/site.h"
+#include "support/error.h"
+#include "target/instructions.h"
+
+namespace treadle::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Loop;
+
+bool is_real_product(const ir::Assignment& assignment) {
+  return assignment.reducer == ir::Reducer::kSum && assignment.value->op == ir::Op::kMul &&
+         assignment.value->type == ir::Type::kF32;
+}
+
+void check_product(const ir::Block& block, const Names& loops) {
+  if (uses_any(block.guard, {loops.begin(), loops.end()}))
+    fail("tensorize: block ", block.name, " has a guard on loops ", join(loops));
+  for (const ir::Assignment& assignment : block.assignments) {
+    const auto apart = [&](size_t a) {
+      return !uses(assignment.value->args[a], loops[1]) && !uses(assignment.value->args[1 - a], loops[0]);
+    };
+    if (!is_real_product(assignment) || (!apart(0) && !apart(1))) {
+      fail("tensorize: block ", block.name, " does not sum products of a factor that is free of loop ", loops[1],
+           " and one that is free of loop ", loops[0]);
+    }
+  }
+}
+
+}  // namespace
+
+Names distribute(ir::Kernel& kernel, const Name& loop, std::span<const ir::Digit> digits) {
+  std::vector<int64_t> extents;
+  for (const ir::Digit& digit : digits) extents.push_back(digit.extent);
+  Names parts = split(kernel, loop, extents);
+  schedule::bind(kernel, parts[0], ir::LoopKind::kUnrolled, 0);
+  parts.erase(parts.begin());
+  for (size_t i = 0; i < digits.size(); ++i) {
+    const int64_t stride = digits[i].thread_stride;
+    schedule::bind(kernel, parts[i], stride != 0 ? ir::LoopKind::kThread : ir::LoopKind::kUnrolled, stride);
+  }
+  return parts;
+}
+
+void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instruction) {
+  const auto rows = target::matrix_instructions();
+  const auto row = std::ranges::find(rows, instruction, &ir::MatrixInstruction::name);
+  if (row == rows.end()) fail("tensorize: there is no matrix instruction ", instruction);
+  if (row->element != ir::Element::kF16) fail("tensorize: only instructions on f16 can be used, and not ", instruction);
+  const Site site = find_loop(kernel, loops[0]);
+  for (const Loop* outer : site.nest) {
+    if (outer->kind == ir::LoopKind::kThread && outer->thread_stride < row->lanes) {
+      fail("tensorize: loop ", outer->name(), " takes lanes that ", instruction, " needs");
+    }
+  }
+  const std::array extents = {row->m, row->n, row->k};
+  ir::Statement* statement = &site.statement();
+  Name reduced;
+  for (size_t i = 0; i < extents.size(); ++i) {
+    Loop* loop = statement->as<Loop>();
+    if (loop == nullptr || loop->name() != loops[i] || loop->body.size() != 1 || !loop->locals.empty()) {
+      fail("tensorize: loops ", join(loops), " are not one perfect nest");
+    }
+    if (loop->kind != ir::LoopKind::kSerial || as_integer(loop->extent) != extents[i] ||
+        loop->reduces.empty() != (i < 2)) {
+      fail("tensorize: loop ", loops[i], " must be an unbound ", i < 2 ? "spatial" : "reduction", " loop of ",
+           extents[i], " turns for ", instruction);
+    }
+    loop->kind = ir::LoopKind::kMatrix;
+    loop->instruction = instruction;
+    reduced = loop->reduces;
+    statement = loop->body.data();
+  }
+  const auto* block = statement->as<ir::Block>();
+  if (block == nullptr || block->name != reduced)
+    fail("tensorize: loop ", loops[2], " is not an innermost reduction loop");
+  check_product(*block, loops);
+  if (std::ranges::count(kernel.instructions, instruction, &ir::MatrixInstruction::name) == 0)
+    kernel.instructions.push_back(*row);
+}
+
+Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, int64_t side) {
+  auto [site, definition] = find_definition(kernel, block, "cache_operand");
+  std::vector<ir::Assignment>& assignments = definition.block.assignments;
+  if (assignment < 0 || assignment >= std::ssize(assignments) || side < 0 || side > 1 ||
+      !is_real_product(assignments[assignment])) {
+    fail("cache_operand: block ", block, " has no sum of products ", assignment, " with a factor ", side);
+  }
+  const Expr factor = assignments[assignment].value->args[side];
+  std::vector<Loop> axes;
+  for (const std::vector<Loop>& loops : {definition.spatial, definition.reduction}) {
+    std::ranges::copy_if(loops, std::back_inserter(axes), [&](const Loop& loop) { return uses(factor, loop.name()); });
+  }
+  for (const Loop& axis : axes) {
+    if (uses_any(axis.extent, loops_in({site.statement()})))
+      fail("cache_operand: the extent of loop ", axis.name(), " depends on another");
+  }
+  FreshNames fresh(kernel);
+  Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));
+  ir::Bindings bindings;
+  ir::Definition cached{.spatial = copy_loops(axes, copy, fresh, bindings)};
+  cached.block = {.name = copy, .assignments = {{copy, variables_of(cached.spatial), substitute(factor, bindings)}}};
+  for (ir::Assignment& user : assignments) {
+    if (!is_real_product(user) || !same(user.value->args[side], factor)) continue;
+    std::vector<Expr> factors = user.value->args;
+    factors[side] = load(copy, ir::Type::kF16, variables_of(axes));
+    user.value = factors[0] * factors[1];
+  }
+  site.declare(kernel, {copy, ir::Type::kF16, shape_of(axes)});
+  site.statement() = definition.statement();
+  site.insert_before(cached.statement());
+  return copy;
+}
+
+void pipeline(ir::Kernel& kernel, const Name& name, int64_t turns) {
+  Loop& loop = find_loop(kernel, name).loop();
+  if (loop.kind != ir::LoopKind::kSerial) fail("pipeline: loop ", name, " is already bound");
+  if (turns < 0 || turns > 8) fail("pipeline: loop ", name, " cannot load ", turns, " turns ahead");
+  loop.loads_ahead = static_cast<int>(turns);
+}
+
+}  // namespace treadle::schedule

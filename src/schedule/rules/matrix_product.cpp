@@ -1,0 +1,113 @@
+// A contraction on matrix cores. A group takes a tile of tokens by rows and steps through k. Its tokens pass through
+// shared memory. Weights are decoded straight into the instruction's registers, or into shared memory if it is opaque.
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/rules/matrix_tiles.h"
+#include "schedule/rules/product.h"
+#include "support/arithmetic.h"
+#include "target/instructions.h"
+
+namespace treadle::schedule {
+namespace {
+
+using Side = MatrixTiles::Side;
+
+struct Tiling {
+  Side tokens;
+  Side rows;
+  MatrixTiles::Depth depth;
+  int64_t threads = 1;
+};
+
+Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction, int64_t all_rows) {
+  const int64_t tokens = token_count(s, product);
+  const int64_t sums = sum_count(s, product);
+  const int64_t lanes = instruction.lanes;
+  // The decoded operand should be the larger one, since its registers can be had in any order.
+  const bool swaps = s->choose("matrix.swap", {0, 1}, instruction.m > instruction.n ? 1 : 0) == 1;
+  const int64_t least_tokens = swaps ? instruction.n : instruction.m;
+  const int64_t least_rows = swaps ? instruction.m : instruction.n;
+
+  const int64_t wanted_tokens = s->choose("matrix.tokens", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 64));
+  const int64_t own_tokens = std::max(std::min(wanted_tokens, power_of_two_above(tokens)), least_tokens);
+  const int64_t token_groups = std::min(ceil_div(power_of_two_above(tokens), own_tokens),
+                                        s->choose("matrix.token_subgroups", {1, 2, 4}, instruction.opaque ? 2 : 1));
+  int64_t own_rows = std::max(
+      s->choose("matrix.rows", {16, 32, 64}, std::min<int64_t>(2 * lanes, 32)) / power_of_two_above(sums), least_rows);
+  int64_t row_groups =
+      std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, 4), s.target.max_threads / lanes / token_groups);
+  // Smaller tiles, until most of the device has work.
+  const auto too_few = [&] {
+    return ceil_div(tokens, own_tokens * token_groups) * all_rows / (own_rows * row_groups * sums) <
+           s.target.compute_units * 3 / 4;
+  };
+  while (own_rows > least_rows && too_few()) own_rows /= 2;
+  while (row_groups > 2 && too_few()) row_groups /= 2;
+
+  const int bits = narrowest_operand_bits(s, product.sum);
+  const int64_t run = std::min(128 / bits, 32);
+  const int64_t natural = std::max<int64_t>(run * MatrixTiles(s, instruction).depth_lanes(), 64);
+  const int64_t depth =
+      std::gcd(s.extent(roles_of(s, product.sum).depth), s->choose("matrix.depth", {32, 64, 128, 256}, natural));
+  return {.tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
+          .rows = {swaps ? 0 : 1, own_rows * row_groups, row_groups, lanes},
+          .depth = {depth, run, bits <= 8},
+          .threads = lanes * row_groups * token_groups};
+}
+
+}  // namespace
+
+bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
+  const ir::MatrixInstruction* instruction = best_matrix_instruction(s.target, ir::Element::kF16);
+  const Roles roles = roles_of(s, product.sum);
+  if (instruction == nullptr || token_count(s, product) == 1 || s.extent(roles.depth) % instruction->k != 0)
+    return false;
+  const ir::Block block = s.block(product.sum);
+  const ir::Expr x = block.assignments[0].value->args[0];
+  return x->op == ir::Op::kLoad && x->stored == ir::Type::kF16 && uses(x, roles.token) && uses(x, roles.depth) &&
+         !uses(x, roles.row) && std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
+           const ir::Expr& weight = assignment.value->args[1];
+           return same(assignment.value->args[0], x) && uses(weight, roles.row) && !uses(weight, roles.token);
+         });
+}
+
+void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows) {
+  const ir::MatrixInstruction& instruction = *best_matrix_instruction(s.target, ir::Element::kF16);
+  const MatrixTiles tiles(s, instruction);
+  const Tiling tiling = choose_tiling(s, product, instruction, rows);
+
+  const Name x = s.block(product.sum).assignments[0].value->args[0]->name;
+  const ir::Buffer source = s->kernel().buffer(x);
+  // With the same layout on both sides, the copy moves whole words.
+  if (source.argument < 0 && source.layout.digits.empty() && source.shape.size() == 2)
+    tiles.lay_out(x, tiling.tokens, tiling.depth);
+  Names copies = {s->cache_operand(product.sum, 0, 0)};
+  for (int64_t i = 0; instruction.opaque && i < sum_count(s, product); ++i)
+    copies.push_back(s->cache_operand(product.sum, i, 1));
+
+  const Roles out = roles_of(s, product.output);
+  const Names t = s->split(out.token, {tiling.tokens.size});
+  const Names n = s->split(out.row, {tiling.rows.size});
+  // Neighbouring groups read the same weights.
+  s->reorder({n[0], t[0], t[1], n[1]});
+  const Name group = s->fuse(out.batch + Names{n[0], t[0]});
+  s->parallel(group);
+  s->compute_full_tile_at(product.sum, group);
+  tiles.distribute(t[1], tiling.tokens);
+  tiles.distribute(n[1], tiling.rows);
+
+  const Roles r = roles_of(s, product.sum);
+  s->unroll(r.batch);
+  const Name step = tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth);
+  for (const Name& copy : copies) {
+    const bool is_x = &copy == copies.data();
+    s->compute_full_tile_at(copy, step);
+    s->set_scope(copy, ir::Scope::kShared);
+    tiles.lay_out(copy, is_x ? tiling.tokens : tiling.rows, tiling.depth);
+    tiles.fill(copy, 1, is_x ? 8 : tiling.depth.run, tiling.threads);
+  }
+  s->pipeline(step, s->choose("matrix.ahead", {0, 1, 2}, 1));
+}
+
+}  // namespace treadle::schedule

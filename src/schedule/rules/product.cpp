@@ -1,0 +1,36 @@
+#include "schedule/rules/product.h"
+
+#include <algorithm>
+
+namespace treadle::schedule {
+
+Roles roles_of(const Scheduler& s, const Name& block, bool grouped) {
+  Axes axes = s.axes(block);
+  const auto take = [&] {
+    if (axes.spatial.empty()) return Name();
+    Name last = axes.spatial.back();
+    axes.spatial.pop_back();
+    return last;
+  };
+  Roles roles{.depth = axes.reduction};
+  if (grouped) roles.group = take();
+  roles.row = take();
+  roles.token = take();
+  roles.batch = axes.spatial;
+  return roles;
+}
+
+int64_t token_count(const Scheduler& s, const Product& product) {
+  const Name token = roles_of(s, product.sum).token;
+  return token.empty() ? 1 : s.extent(token);
+}
+
+int64_t sum_count(const Scheduler& s, const Product& product) { return std::ssize(s.block(product.sum).assignments); }
+
+int narrowest_operand_bits(const Scheduler& s, const Name& block) {
+  int bits = 32;
+  for (const Name& buffer : s.reads(block)) bits = std::min(bits, bits_of(s->kernel().buffer(buffer).type));
+  return bits;
+}
+
+}  // namespace treadle::schedule

@@ -1,0 +1,35 @@
+// What the rules for contractions call the parts of one.
+#pragma once
+
+#include "schedule/rules/scheduler.h"
+
+namespace treadle::schedule {
+
+struct Product {
+  Name sum;
+  Name dots;  // empty unless factored
+  Name output;
+};
+
+// A block's loops by their part in the product.
+struct Roles {
+  Names batch;
+  Name token;  // empty if there is none
+  Name row;
+  Name depth;
+  Name group;  // of the dots block
+
+  Names tokens() const { return token.empty() ? Names() : Names{token}; }
+};
+
+Roles roles_of(const Scheduler& s, const Name& block, bool grouped = false);
+int64_t token_count(const Scheduler& s, const Product& product);
+int64_t sum_count(const Scheduler& s, const Product& product);
+int narrowest_operand_bits(const Scheduler& s, const Name& block);
+
+// Whether the product has several tokens, already in f16, and the target has an instruction that fits it.
+bool suits_matrix_instruction(const Scheduler& s, const Product& product);
+// `rows` is that of all the products in the launch.
+void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows);
+
+}  // namespace treadle::schedule
