@@ -12,23 +12,32 @@ namespace treadle::runtime::vulkan {
 namespace {
 
 constexpr uint32_t kQueriesPerPool = 256;
+// A few layers of a model.
+constexpr int kCommandsPerPart = 32;
 // Of the widest load.
 constexpr uint64_t kArgumentAlignment = 16;
 
 }  // namespace
 
-VulkanCommandList::VulkanCommandList(Context& context) : context_(context), api_(context.api()) {
-  const VkCommandBufferAllocateInfo allocate{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                             .commandPool = context.command_pool(),
-                                             .level = VK_COMMAND_BUFFER_LEVEL_PRIMARY,
-                                             .commandBufferCount = 1};
-  check(api_.vkAllocateCommandBuffers(context.device(), &allocate, &commands_), "make a command buffer");
-  const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-  check(api_.vkBeginCommandBuffer(commands_, &begin), "record commands");
-}
+VulkanCommandList::VulkanCommandList(Context& context) : context_(context), api_(context.api()) { start_part(); }
 
 VulkanCommandList::~VulkanCommandList() {
-  api_.vkFreeCommandBuffers(context_.device(), context_.command_pool(), 1, &commands_);
+  api_.vkFreeCommandBuffers(context_.device(), context_.command_pool(), static_cast<uint32_t>(parts_.size()),
+                            parts_.data());
+}
+
+void VulkanCommandList::start_part() {
+  if (!parts_.empty()) check(api_.vkEndCommandBuffer(commands_), "record commands");
+  const VkCommandBufferAllocateInfo allocate{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                             .commandPool = context_.command_pool(),
+                                             .level = VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                             .commandBufferCount = 1};
+  check(api_.vkAllocateCommandBuffers(context_.device(), &allocate, &commands_), "make a command buffer");
+  parts_.push_back(commands_);
+  const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  check(api_.vkBeginCommandBuffer(commands_, &begin), "record commands");
+  commands_in_part_ = 0;
+  bound_ = VK_NULL_HANDLE;
 }
 
 void VulkanCommandList::launch(Kernel& kernel, std::span<const BufferRef> buffers, std::span<const int32_t> scalars,
@@ -121,7 +130,7 @@ void VulkanCommandList::run() {
     check(api_.vkEndCommandBuffer(commands_), "record commands");
     recording_ = false;
   }
-  context_.run(commands_);
+  context_.run(parts_);
   has_run_ = true;
 }
 
@@ -148,8 +157,11 @@ void VulkanCommandList::check_recording() const {
   if (!recording_) fail("a command list takes no more commands after it has run; record a new one");
 }
 
-// Dependencies chain, so a barrier need name only its two neighbours.
+// Dependencies chain, so a barrier need name only its two neighbours. It also reaches back to earlier submissions.
 void VulkanCommandList::order_before(const Access& next) {
+  const bool may_be_slow = context_.physical().info.kind != DeviceKind::kDiscreteGpu;
+  if (may_be_slow && commands_in_part_ == kCommandsPerPart && next.stage != VK_PIPELINE_STAGE_2_HOST_BIT) start_part();
+  ++commands_in_part_;
   if (previous_.stage != 0) {
     const VkMemoryBarrier2 barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER_2,
                                    .srcStageMask = previous_.stage,

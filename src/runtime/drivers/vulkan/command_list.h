@@ -1,4 +1,7 @@
-// One command buffer, with a barrier between each command and the next.
+// Commands with a barrier between each and the next.
+//
+// The system resets a GPU whose submission takes about two seconds. Callers size their steps by the time that earlier
+// ones took, but a slow GPU may need that long for the first or the smallest, so there a list goes in several parts.
 #pragma once
 
 #include <cstdint>
@@ -35,12 +38,15 @@ class VulkanCommandList final : public CommandList {
   };
 
   void check_recording() const;
-  // Makes commands of the kind `next` wait for all recorded so far.
+  void start_part();
+  // Makes commands of the kind `next` wait for all recorded so far. May start a part.
   void order_before(const Access& next);
 
   Context& context_;
   const DeviceApi& api_;
-  VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  std::vector<VkCommandBuffer> parts_;
+  VkCommandBuffer commands_ = VK_NULL_HANDLE;  // the last part
+  int commands_in_part_ = 0;
   Access previous_;
   VkPipeline bound_ = VK_NULL_HANDLE;
   std::vector<Owned<VkQueryPool>> query_pools_;

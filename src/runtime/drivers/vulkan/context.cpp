@@ -82,19 +82,25 @@ Context::Context(std::unique_ptr<Instance> instance, PhysicalDevice physical)
   fence_ = create(api_.vkCreateFence, api_.vkDestroyFence, fence, "make a fence");
 }
 
-void Context::run(VkCommandBuffer commands) {
+void Context::run(std::span<const VkCommandBuffer> parts) {
   // A lost device may go on reporting success for work that it never did.
-  const VkResult result = lost_ ? VK_ERROR_DEVICE_LOST : submit_and_wait(commands);
+  const VkResult result = lost_ ? VK_ERROR_DEVICE_LOST : submit_and_wait(parts);
   lost_ = result == VK_ERROR_DEVICE_LOST;
   check(result, "run commands");
 }
 
-VkResult Context::submit_and_wait(VkCommandBuffer commands) {
+VkResult Context::submit_and_wait(std::span<const VkCommandBuffer> parts) {
   VkFence fence = fence_.get();
-  const VkSubmitInfo submit{
-      .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands};
-  VkResult result = api_.vkQueueSubmit(queue_, 1, &submit, fence);
-  if (result != VK_SUCCESS) return result;
+  VkResult result = VK_SUCCESS;
+  // A call for each, since drivers merge what comes in one. The last one's fence covers those before it.
+  for (const VkCommandBuffer& part : parts) {
+    const VkSubmitInfo submit{
+        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &part};
+    result = api_.vkQueueSubmit(queue_, 1, &submit, &part == &parts.back() ? fence : VK_NULL_HANDLE);
+    if (result == VK_SUCCESS) continue;
+    api_.vkQueueWaitIdle(queue_);
+    return result;
+  }
 
   const auto deadline = std::chrono::steady_clock::now() + polling_time(physical_.info.kind);
   do {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include "runtime/drivers/vulkan/api.h"
@@ -25,8 +26,8 @@ class Context {
   VkPipelineLayout pipeline_layout() const { return pipeline_layout_.get(); }
   VkCommandPool command_pool() const { return command_pool_.get(); }
 
-  // Submits and waits. Once the device is lost, every call throws.
-  void run(VkCommandBuffer commands);
+  // Makes a submission of each part, and waits for all. Once the device is lost, every call throws.
+  void run(std::span<const VkCommandBuffer> parts);
 
   template <typename Handle>
   Owned<Handle> own(Handle handle, decltype(Destroy<Handle>::function) destroy) const {
@@ -48,7 +49,7 @@ class Context {
     void operator()(VkDevice device) const { function(device, nullptr); }
   };
 
-  VkResult submit_and_wait(VkCommandBuffer commands);
+  VkResult submit_and_wait(std::span<const VkCommandBuffer> parts);
 
   std::unique_ptr<Instance> instance_;
   PhysicalDevice physical_;

@@ -111,6 +111,45 @@ TEST_F(Vulkan, ALostDeviceStaysAnError) {
   EXPECT_ERROR(commands.run(), "device was lost");
 }
 
+TEST_F(Vulkan, ADeviceLostWhileItWorksIsAnError) {
+  Context context = open_context();
+  static DeviceApi real;
+  real = context.api();
+  editable_api(context).vkGetFenceStatus = [](VkDevice, VkFence) { return VK_NOT_READY; };
+  editable_api(context).vkWaitForFences = [](VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all,
+                                             uint64_t timeout) {
+    real.vkWaitForFences(device, count, fences, all, timeout);
+    return VK_ERROR_DEVICE_LOST;
+  };
+  VulkanCommandList commands(context);
+  EXPECT_ERROR(commands.run(), "device was lost");
+  editable_api(context) = real;
+  EXPECT_ERROR(commands.run(), "device was lost");
+}
+
+TEST_F(Vulkan, OnlyAGpuThatMayBeSlowGetsALongListInParts) {
+  Context context = open_context();
+  static PFN_vkQueueSubmit real = nullptr;
+  static int submissions = 0;
+  real = context.api().vkQueueSubmit;
+  editable_api(context).vkQueueSubmit = [](VkQueue queue, uint32_t count, const VkSubmitInfo* infos, VkFence fence) {
+    ++submissions;
+    return real(queue, count, infos, fence);
+  };
+  Allocator allocator(context);
+  const auto buffer = allocator.allocate(257, Memory::kHost);
+  for (const auto& [kind, parts] : {std::pair(DeviceKind::kIntegratedGpu, 8), {DeviceKind::kDiscreteGpu, 1}}) {
+    const_cast<DeviceInfo&>(context.physical().info).kind = kind;
+    VulkanCommandList commands(context);
+    for (uint64_t i = 0; i < 256; ++i) commands.copy({buffer.get(), i}, {buffer.get(), i + 1}, 1);
+    buffer->mapped()[0] = static_cast<std::byte>(parts);
+    submissions = 0;
+    commands.run();
+    EXPECT_EQ(submissions, parts);
+    EXPECT_EQ(buffer->mapped()[256], buffer->mapped()[0]);
+  }
+}
+
 TEST_F(Vulkan, ChainedCopiesAndManyTimestampsReplay) {
   const auto device = open_vulkan_device(0);
   std::vector<std::unique_ptr<Buffer>> buffers;
@@ -153,6 +192,21 @@ TEST_F(Vulkan, ReusedMemoryStartsAsZeros) {
     device->read({device->allocate(999, memory).get()}, bytes);
     EXPECT_THAT(bytes, ::testing::Each(std::byte{0}));
   }
+}
+
+TEST_F(Vulkan, FeaturesCanBeHidden) {
+  const auto without = [](const char* kinds) {
+    setenv("TREADLE_VULKAN_WITHOUT", kinds, 1);
+    DriverReport report = list_vulkan_devices();
+    unsetenv("TREADLE_VULKAN_WITHOUT");
+    return report;
+  };
+  std::set<std::string> rest = without("").devices.at(0).features;
+  if (!rest.contains("float16")) GTEST_SKIP() << "the device has no f16 arithmetic to hide";
+  std::erase_if(rest, [](const std::string& name) { return name == "float16" || name.starts_with("matrix-"); });
+  EXPECT_EQ(without("float16").devices.at(0).features, rest);
+  EXPECT_THAT(without("storage,subgroup,int8-dot").devices.at(0).features, ::testing::ElementsAre("float16"));
+  EXPECT_THAT(without("matrix,speed").problems, ::testing::Contains(::testing::HasSubstr("names 'speed'")));
 }
 
 TEST(VulkanLoader, SaysWhenThereIsNoDriver) {
