@@ -31,6 +31,12 @@ ir::Statement rebuild(std::vector<Loop> headers, Loop& innermost) {
 
 Loop header_of(const Loop& loop) { return {loop.variable, loop.extent, loop.kind, loop.reduces, loop.thread_stride}; }
 
+// An extent that follows an overshooting index must not take its variable past its bounds.
+ir::Body keep_within_bounds(ir::Statement statement) {
+  if (auto* loop = statement.as<Loop>()) loop->extent = min(loop->extent, loop->variable->bounds.high + 1);
+  return {std::move(statement)};
+}
+
 void check_thread_binding(const Site& site, int64_t stride) {
   const Loop& loop = site.loop();
   const int64_t extent = loop.extent->integer;
@@ -81,6 +87,7 @@ Names split(ir::Kernel& kernel, const Name& name, std::span<const int64_t> facto
   substitute(loop.body, {{name, index}});
   if (!same(parts[0].extent * tile, loop.extent)) {
     for_each_block(loop.body, [&](ir::Block& block) { block.guard = block.guard & (index < loop.extent); });
+    loop.body = transform(std::move(loop.body), keep_within_bounds);
   }
   Names names;
   for (Loop& part : parts) {

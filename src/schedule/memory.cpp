@@ -96,7 +96,7 @@ Name cache_write(ir::Kernel& kernel, const Name& block) {
 
 void set_scope(ir::Kernel& kernel, const Name& name, ir::Scope scope) {
   ir::Buffer& buffer = kernel.buffer(name);
-  if (buffer.scope == ir::Scope::kGlobal || scope == ir::Scope::kGlobal) {
+  if (buffer.scope == ir::Scope::kGlobal || (scope != ir::Scope::kShared && scope != ir::Scope::kRegister)) {
     fail("set_scope: buffer ", name, " can only change between shared and registers, after compute_at");
   }
   buffer.scope = scope;
@@ -105,7 +105,11 @@ void set_scope(ir::Kernel& kernel, const Name& name, ir::Scope scope) {
 void set_layout(ir::Kernel& kernel, const Name& name, ir::Layout layout) {
   ir::Buffer& buffer = kernel.buffer(name);
   if (buffer.argument >= 0 && !buffer.packable) fail("set_layout: the caller decides the layout of argument ", name);
-  layout.check_covers(buffer.shape);
+  try {
+    layout.check_covers(buffer.shape);
+  } catch (const Error& error) {
+    fail("set_layout: buffer ", name, ": ", error.what());
+  }
   const bool distributed = std::ranges::any_of(layout.digits, [](const ir::Digit& d) { return d.thread_stride != 0; });
   if (distributed && buffer.scope != ir::Scope::kRegister)
     fail("set_layout: only registers belong to threads, and ", name, " is not");
