@@ -77,6 +77,7 @@ def test_auto_passes_over_a_gpu_that_has_no_target(treadle, gpus, model):
     assert "gfx803" in treadle.error(*run, "--device", "rocm", env=old)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("vulkan", marks=pytest.mark.slow)])
 def test_check_passes_on_a_sound_device(treadle, device):
     result = treadle("devices", "--check", "--device", device, "--json")
     report = json.loads(result.stdout)
