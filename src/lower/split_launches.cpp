@@ -7,6 +7,15 @@
 namespace treadle::lower {
 namespace {
 
+// Later passes put statements beside a loop. At the root, each would get groups of its own and race with the loop.
+ir::Statement in_a_group(const ir::Statement& nest) {
+  const auto* loop = nest.as<ir::Loop>();
+  if (loop != nullptr && loop->kind == ir::LoopKind::kGroup) return nest;
+  ir::Loop group = ir::make_loop("only.group", 1);
+  group.kind = ir::LoopKind::kGroup;
+  return nest_in({std::move(group)}, nest);
+}
+
 Launch make_launch(const ir::Kernel& whole, ir::Body nests, const std::map<std::string, int64_t>& workspace) {
   std::set<std::string> written;
   std::set<std::string> used;
@@ -47,7 +56,7 @@ Lowered split_launches(const ir::Kernel& scheduled) {
   for (const ir::Statement& nest : scheduled.body) {
     const auto must_wait = [&](const ir::Statement& earlier) { return conflict(earlier, nest); };
     if (parts.empty() || std::ranges::any_of(parts.back(), must_wait)) parts.emplace_back();
-    parts.back().push_back(nest);
+    parts.back().push_back(in_a_group(nest));
   }
   for (ir::Body& part : parts) {
     lowered.launches.push_back(make_launch(scheduled, std::move(part), workspace));
