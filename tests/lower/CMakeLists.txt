@@ -1,0 +1,1 @@
+treadle_test(lower_test treadle_test_runners)

@@ -1,0 +1,1 @@
+treadle_test(relax_passes_test treadle_test_runners)

@@ -1,0 +1,104 @@
+// A tuner may take any candidate of any decision, so each must give the right result or be refused.
+#include <sstream>
+
+#include "ir/print.h"
+#include "ops/sample.h"
+#include "relax_passes/fuse.h"
+#include "schedule/kernels.h"
+#include "schedule/rules/default_schedule.h"
+#include "support/testing.h"
+
+namespace treadle::test {
+namespace {
+
+using schedule::Decisions;
+using schedule::Schedule;
+
+Schedule by_rules(const ir::Kernel& kernel, const Decisions& decisions, const target::Target& target) {
+  Schedule schedule(kernel, decisions);
+  apply_default_schedule(schedule, target);
+  return schedule;
+}
+
+// The error for a value that is no candidate lists them.
+std::vector<int64_t> candidates_of(const std::string& decision, const ir::Kernel& kernel,
+                                   const target::Target& target) {
+  std::vector<int64_t> candidates;
+  try {
+    by_rules(kernel, {{decision, INT64_MIN}}, target);
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    std::istringstream list(message.substr(message.rfind("one of ") + 7));
+    for (int64_t value = 0; list >> value; list.ignore()) candidates.push_back(value);
+  }
+  return candidates;
+}
+
+// For the sample's first call.
+void try_every_candidate(const Sample& sample, double tolerance) {
+  const std::vector<relax::Call> calls = relax::fuse(sample.graph);
+  const ir::Kernel& kernel = calls[0].kernel;
+  Values arguments;
+  for (size_t i = 0; i < kernel.buffers.size(); ++i) {
+    const auto found = sample.values.find(calls[0].tensors[i]);
+    if (found != sample.values.end()) arguments[kernel.buffers[i].name] = found->second;
+  }
+  const Values expected = interpreted(kernel, arguments, sample.count);
+
+  for (const Runner& runner : {made_up_gpu(32), made_up_cpu()}) {
+    std::set<std::string> seen;
+    int refused = 0;
+    const Schedule usual = by_rules(kernel, {}, runner.target);
+    std::set<std::string> decisions;
+    for (const schedule::Step& step : usual.trace()) {
+      if (step.primitive != "choose" || !decisions.insert(step.names[0]).second) continue;
+      const std::vector<int64_t> candidates = candidates_of(step.names[0], kernel, runner.target);
+      EXPECT_GT(candidates.size(), 1) << step.names[0];
+      for (const int64_t value : candidates) {
+        SCOPED_TRACE(cat(step.names[0], '=', value, " on ", runner.name));
+        bool is_scheduled = false;
+        try {
+          const Schedule schedule = by_rules(kernel, {{step.names[0], value}}, runner.target);
+          is_scheduled = true;
+          if (!seen.insert(to_string(schedule.kernel())).second) continue;
+          EXPECT_EQ(difference(expected, run_on(runner, schedule.kernel(), arguments, sample.count), tolerance), "");
+        } catch (const Error& error) {
+          EXPECT_TRUE(!is_scheduled || is_refusal(error)) << error.what();
+          ++refused;
+        }
+      }
+    }
+    EXPECT_GT(std::ssize(seen), 2 * refused) << runner.name;
+  }
+}
+
+TEST(Rules, EveryCandidateOfAQuantizedProductAfterANorm) {
+  for (const Tokens tokens : {Tokens{1, 1}, Tokens{32, 3}}) {
+    Sample s(tokens);
+    s.finish(s.linear(s.norm(s.input(160)), *ops::find_format("q4_0"), 21));
+    try_every_candidate(s, 4e-3);
+  }
+}
+
+TEST(Rules, EveryCandidateOfAPlainProduct) {
+  Sample s({1, 1});
+  s.finish(s.linear(s.input(1100), *ops::find_format("f16"), 37));
+  try_every_candidate(s, 2e-5);
+}
+
+TEST(Rules, EveryCandidateOfAChain) {
+  for (const Tokens tokens : {Tokens{1, 1}, Tokens{4, 3}}) {
+    Sample s(tokens);
+    s.finish(s.attend({1, tokens.most == 1 ? 2 : 1, 16, {66}}, 4));
+    try_every_candidate(s, 2e-5);
+  }
+}
+
+TEST(Rules, EveryCandidateOfElementwiseWork) {
+  Sample s({4, 3});
+  s.finish(s.input(5000));
+  try_every_candidate(s, 0);
+}
+
+}  // namespace
+}  // namespace treadle::test
