@@ -188,7 +188,7 @@ void add_inspect(CLI::App& command, Arguments& arguments) {
   CLI::Option* extract = add_path(command, "--extract", "DIR", "Write the compiled modules here", flags.extract_folder);
   CLI::Option* ir = add_choice(command, "--ir", "Print the kernels at", flags.ir_stage, compiler::ir_stage_names());
   ir->excludes(extract);
-  add_target(command, "The target of --ir (default: the kind of --device)", arguments.targets)->needs(ir);
+  add_target(command, "Compile for this target, and report on its kernels", arguments.targets);
   add_compile_flags(command, arguments.model);
 }
 

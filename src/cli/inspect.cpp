@@ -1,13 +1,16 @@
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/kernel_report.h"
 #include "cli/model_source.h"
 #include "import/checkpoint.h"
 #include "runtime/executor.h"
+#include "target/target.h"
 
 namespace treadle::cli {
 namespace {
@@ -103,6 +106,11 @@ void describe_target(const runtime::Package& package, const runtime::Manifest::T
                              format_bytes(code_bytes), " of code\n  memory: ", format_bytes(memory.weights),
                              " of weights, ", format_bytes(memory.working), " to work in, ", format_bytes(token_bytes),
                              " of cache a token\n", format_table(rows, "lrrr"));
+
+  const Path report_file = compiler::report_file(package.folder / target.file);
+  if (std::error_code ignored; !std::filesystem::exists(report_file, ignored)) return;
+  Json& report = description.json["targets"].back()["report"] = read_json(report_file);
+  description.details += format_kernel_report(report, report_file);
 }
 
 Description describe_package(const runtime::Package& package) {
@@ -120,7 +128,6 @@ Description describe_package(const runtime::Package& package) {
   std::map<std::string, FormatUse> formats;
   for (const runtime::StoredTensor& tensor : manifest.tensors) formats[tensor.format].add(tensor.bytes);
   describe_formats(formats, description);
-  for (const auto& target : manifest.targets) describe_target(package, target, description);
   return description;
 }
 
@@ -133,20 +140,19 @@ std::string module_file_name(const runtime::TargetNeeds& target, const runtime::
   constexpr size_t kMaxStem = 200;
   std::string stem = cat(target.name, '-', module, entries.size() == 1 ? cat('-', entries[0]) : "").substr(0, kMaxStem);
   std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
-  return cat(stem, target.driver == "vulkan" ? ".spv" : ".so");
+  const std::map<std::string, std::string> extensions = {{"vulkan", ".spv"}, {"rocm", ".hsaco"}, {"cuda", ".ptx"}};
+  return cat(stem, extensions.contains(target.driver) ? extensions.at(target.driver) : ".so");
 }
 
-void extract_modules(const Arguments& arguments) {
-  std::optional<runtime::Package> package = local_package(arguments.model);
-  if (!package) package = prepare_model(arguments.model).package;
+void extract_modules(const runtime::Package& package, const Arguments& arguments) {
   const Path folder = arguments.inspect.extract_folder;
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail(folder, ": cannot make this folder: ", error.message());
 
   std::vector<std::string> files;
-  for (const auto& target : package->manifest.targets) {
-    const runtime::Library library = runtime::read_library(package->folder / target.file);
+  for (const auto& target : package.manifest.targets) {
+    const runtime::Library library = runtime::read_library(package.folder / target.file);
     for (size_t i = 0; i < library.modules.size(); ++i) {
       files.push_back(folder / module_file_name(target.needs, library, static_cast<int>(i)));
       write_file(files.back(), library.modules[i]);
@@ -166,17 +172,74 @@ void print_kernels(const Arguments& arguments) {
   print(text);
 }
 
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    std::error_code ignored;
+    std::string name = std::filesystem::temp_directory_path(ignored) / "treadle-inspect-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail(name, ": cannot make this folder; set TMPDIR to a writable one");
+    path_ = name;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+runtime::Package compile_code(const Arguments& arguments, const Path& folder) {
+  compiler::Options options = compiler_options(arguments.model);
+  options.code_only = true;
+  compiler::compile_package(fetch_checkpoint(arguments.model), arguments.targets, options, folder);
+  return runtime::open_package(folder);
+}
+
+void keep_targets(runtime::Package& package, const std::vector<std::string>& names) {
+  std::vector<runtime::Manifest::Target> kept;
+  for (const std::string& name : names) {
+    const std::vector<target::Target> meant = target::targets_named(name);
+    const auto is_meant = [&](const runtime::Manifest::Target& held) {
+      return held.needs.driver == name || std::ranges::count(meant, held.needs.name, &target::Target::name) != 0;
+    };
+    if (std::ranges::none_of(package.manifest.targets, is_meant)) {
+      fail(package.folder, ": it holds no code for ", name, ". Leave out --target to see what it holds.");
+    }
+    std::ranges::copy_if(package.manifest.targets, std::back_inserter(kept), is_meant);
+  }
+  package.manifest.targets = std::move(kept);
+}
+
 }  // namespace
 
 void run_inspect(const Arguments& arguments) {
   if (!arguments.inspect.ir_stage.empty()) return print_kernels(arguments);
-  if (!arguments.inspect.extract_folder.empty()) return extract_modules(arguments);
 
   const ModelFlags& flags = arguments.model;
-  const auto package = local_package(flags);
-  const Description description =
-      package ? describe_package(*package)
-              : describe_checkpoint(import::open_checkpoint(fetch_checkpoint(flags), !flags.random_weights));
+  std::optional<runtime::Package> package = local_package(flags);
+  const bool is_package = package.has_value();
+  std::optional<TemporaryFolder> scratch;
+  if (!arguments.targets.empty()) {
+    if (is_package) {
+      keep_targets(*package, arguments.targets);
+    } else {
+      package = compile_code(arguments, scratch.emplace().path() / "package");
+    }
+  }
+  if (!arguments.inspect.extract_folder.empty())
+    return extract_modules(package ? *package : prepare_model(flags).package, arguments);
+
+  Description description =
+      is_package ? describe_package(*package)
+                 : describe_checkpoint(import::open_checkpoint(fetch_checkpoint(flags), !flags.random_weights));
+  if (package) {
+    for (const auto& target : package->manifest.targets) describe_target(*package, target, description);
+  }
   if (arguments.json) return print_json(description.json);
   print(cat(format_table(description.summary, "ll"), description.details));
 }

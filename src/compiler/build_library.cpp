@@ -4,6 +4,7 @@
 
 #include "compiler/kernel_set.h"
 #include "compiler/pack_weight.h"
+#include "compiler/report.h"
 #include "ir/print.h"
 #include "relax_passes/plan_memory.h"
 #include "support/error.h"
@@ -32,7 +33,7 @@ class LibraryBuilder {
   LibraryBuilder(const Model& model, const ScheduledModel& scheduled, const target::Target& target)
       : model_(model), scheduled_(scheduled), target_(target), kernels_(target) {}
 
-  runtime::Library build() {
+  BuiltLibrary build() {
     for (const FusedGraph& fused : model_.graphs) {
       for (const relax::Call& call : fused.calls) entry_of(call);
     }
@@ -49,12 +50,16 @@ class LibraryBuilder {
     scratch_ = add_buffer({.name = "scratch"});
     for (const FusedGraph& fused : model_.graphs) library.functions.push_back(function_of(fused));
     library.buffers = std::move(buffers_);
-    return library;
+    std::string report = report_on(kernels_, work_, library, target_, model_.manifest.model.max_context);
+    return {std::move(library), std::move(report)};
   }
 
  private:
   size_t entry_of(const relax::Call& call) {
-    return kernels_.add(scheduled_.key(call), [&] { return scheduled_.kernel(call); });
+    return kernels_.add(scheduled_.key(call), [&] {
+      work_.push_back(count_work(call.kernel));
+      return scheduled_.kernel(call);
+    });
   }
 
   int add_buffer(BufferPlan plan) {
@@ -69,8 +74,10 @@ class LibraryBuilder {
     for (const ops::Field& field : weight.format->fields)
       planes.push_back(scheduled_.placement(weight.plane_name(field)));
     Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).shape[0], planes);
-    const size_t entry =
-        kernels_.add(to_string(packing.algorithm), [&] { return schedule_packing(packing, planes, target_); });
+    const size_t entry = kernels_.add(to_string(packing.algorithm), [&] {
+      work_.push_back(count_work(packing.algorithm));
+      return schedule_packing(packing, planes, target_);
+    });
     for (runtime::PackStep& step : packing.steps) step.kernel = static_cast<int>(entry);
     add_buffer({.name = weight.name,
                 .role = BufferPlan::Role::kWeight,
@@ -143,6 +150,7 @@ class LibraryBuilder {
   const ScheduledModel& scheduled_;
   const target::Target& target_;
   KernelSet kernels_;
+  std::vector<Work> work_;  // of each entry
   std::vector<BufferPlan> buffers_;
   std::map<std::string, int> buffer_indices_;
   int scratch_ = 0;
@@ -150,7 +158,7 @@ class LibraryBuilder {
 
 }  // namespace
 
-runtime::Library build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target) {
+BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target) {
   return LibraryBuilder(model, scheduled, target).build();
 }
 

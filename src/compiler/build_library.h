@@ -4,7 +4,11 @@
 
 namespace treadle::compiler {
 
-// Machine code, buffers and launches: what the runtime needs to run the model on one target.
-runtime::Library build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target);
+struct BuiltLibrary {
+  runtime::Library library;  // machine code, buffers and launches: what runs the model on one target
+  std::string report;        // see report.h
+};
+
+BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target);
 
 }  // namespace treadle::compiler

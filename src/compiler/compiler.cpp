@@ -23,7 +23,8 @@ namespace fs = std::filesystem;
 
 bool belongs_in_package(const Path& relative) {
   return relative == "manifest.json" || relative == kWeightsFile || relative == runtime::kTokenizerFile ||
-         relative == "lib" || (relative.parent_path() == "lib" && relative.extension() == ".tlib");
+         relative == "lib" ||
+         (relative.parent_path() == "lib" && (relative.extension() == ".tlib" || relative == report_file(relative)));
 }
 
 void check_replaceable(const Path& folder) {
@@ -54,6 +55,8 @@ std::vector<std::string> kv_cache_names() { return {"f16"}; }
 std::vector<std::string> ir_stage_names() { return {"algorithm", "trace", "scheduled", "per-lane"}; }
 void check_target_name(const std::string& name) { target::targets_named(name); }
 
+Path report_file(Path library) { return library.replace_extension(".json"); }
+
 void compile_package(const Path& source, const std::vector<std::string>& names, const Options& options,
                      const Path& folder) {
   std::vector<target::Target> targets;
@@ -68,7 +71,7 @@ void compile_package(const Path& source, const std::vector<std::string>& names, 
   DraftFolder draft(folder);
   const bool has_weights = assign_files(model, kWeightsFile, false);
   write_program(model, targets, draft.path(), options);
-  if (has_weights) write_weights(model, kWeightsFile, draft.path() / kWeightsFile, options);
+  if (has_weights && !options.code_only) write_weights(model, kWeightsFile, draft.path() / kWeightsFile, options);
   check_replaceable(folder);
   draft.commit();
 }

@@ -14,6 +14,7 @@ struct Options {
   std::string quantization;  // empty: as stored
   std::string kv_cache;      // empty: f16, or f32 when the quantization is f32
   bool random_weights = false;
+  bool code_only = false;  // leaves out the weights, for a package that is only to be inspected
   // Receives one line for each slow step.
   std::function<void(std::string_view)> progress;
 };
@@ -29,6 +30,9 @@ void check_target_name(const std::string& name);
 // The folder appears whole or not at all. An older package there is replaced; anything else there is refused.
 void compile_package(const Path& model, const std::vector<std::string>& targets, const Options& options,
                      const Path& folder);
+
+// Where a package keeps the report on a library's kernels. Running it needs none.
+Path report_file(Path library);
 
 // The folder of a package for exactly this device, from the compile cache. Compiles it if it is not there.
 Path cached_package(const Path& model, const runtime::DeviceInfo& device, const Options& options);

@@ -69,12 +69,13 @@ void write_program(Model& model, std::span<const target::Target> targets, const 
   for (const target::Target& target : targets) {
     report(options, cat("Compiling ", manifest.name, " for ", target.name));
     model.plan_for(target);
-    const runtime::Library library =
+    const auto [library, kernel_report] =
         build_library(model, ScheduledModel(model, target, decisions_from_environment()), target);
     std::string file = cat("lib/", target.name, ".tlib");
     // Not every file system takes a colon.
     std::ranges::replace(file, ':', '-');
     write_library(folder / file, library);
+    write_file(report_file(folder / file), kernel_report);
     manifest.targets.push_back({needs_of(target, library), file});
   }
   write_manifest(folder, manifest);

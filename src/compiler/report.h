@@ -1,0 +1,16 @@
+// What can be known of a library's kernels without a device. docs/targets.md describes the fields.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "compiler/count_work.h"
+#include "compiler/kernel_set.h"
+
+namespace treadle::compiler {
+
+// As JSON. `work` is that of each of the set's entries.
+std::string report_on(const KernelSet& kernels, std::span<const Work> work, const runtime::Library& library,
+                      const target::Target& target, int max_context);
+
+}  // namespace treadle::compiler
