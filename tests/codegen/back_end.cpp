@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <random>
 
 #include "ir/interpreter.h"
@@ -16,10 +17,10 @@ namespace {
 
 constexpr int64_t kPage = 4096;
 
-std::vector<std::string> target_names(bool with_vulkan) {
+std::vector<std::string> target_names(bool with_gpus) {
   std::vector<std::string> names;
   for (const target::Target& target : target::targets_named("cpu")) names.push_back(target.name);
-  if (with_vulkan) names.emplace_back("vulkan");
+  if (with_gpus) names.insert(names.end(), {"vulkan", "rocm", "cuda"});
   return names;
 }
 
@@ -75,14 +76,15 @@ std::vector<float> whole_floats(int count, unsigned seed) {
 }
 
 void BackEnd::SetUp() {
-  const bool is_vulkan = GetParam() == "vulkan";
-  if (is_vulkan) {
-    static const std::string kReason = why_absent("vulkan");
-    if (!kReason.empty()) GTEST_SKIP() << kReason;
+  const bool is_gpu = !GetParam().starts_with("cpu");
+  if (is_gpu) {
+    static std::map<std::string, std::string> reasons;
+    if (!reasons.contains(GetParam())) reasons[GetParam()] = why_absent(GetParam());
+    if (!reasons[GetParam()].empty()) GTEST_SKIP() << reasons[GetParam()];
   }
-  device_ = &kDevices->open(is_vulkan ? "vulkan" : "cpu");
-  target_ = is_vulkan ? target::target_for(device_->info()) : target::targets_named(GetParam()).front();
-  if (!std::ranges::includes(device_->info().features, target_.features)) {
+  device_ = &kDevices->open(is_gpu ? GetParam() : "cpu");
+  target_ = is_gpu ? target::target_for(device_->info()) : target::targets_named(GetParam()).front();
+  if (!std::ranges::includes(device_->info().features, target_.needed_features())) {
     GTEST_SKIP() << device_->info().name << " cannot run " << target_.name;
   }
 }
@@ -131,5 +133,6 @@ void BackEnd::expect_as_interpreted(const ir::Kernel& kernel, std::vector<Bytes>
 
 INSTANTIATE_TEST_SUITE_P(On, BackEnd, ::testing::ValuesIn(target_names(true)), test_name);
 INSTANTIATE_TEST_SUITE_P(On, CpuBackEnd, ::testing::ValuesIn(target_names(false)), test_name);
+INSTANTIATE_TEST_SUITE_P(On, LlvmGpuBackEnd, ::testing::Values("rocm", "cuda"), test_name);
 
 }  // namespace treadle::test

@@ -23,7 +23,7 @@ std::vector<int32_t> random_words(int count, int32_t low = INT32_MIN, int32_t hi
 // Small whole numbers, whose sums and products are exact in any order.
 std::vector<float> whole_floats(int count, unsigned seed = 1);
 
-// The parameter is a CPU target's name, or "vulkan" for the best Vulkan device. Skips what the machine cannot run.
+// The parameter is a CPU target's name, or a GPU driver's for its best device. Skips what the machine cannot run.
 class BackEnd : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -37,14 +37,17 @@ class BackEnd : public ::testing::TestWithParam<std::string> {
   // A kernel that runs `body` for each of `lanes` lanes, which are a vector loop's or a group's threads.
   ir::Kernel across_lanes(std::vector<ir::Buffer> buffers, int lanes, const BodyOf& body, int groups = 1) const;
 
- private:
+  // Gives the arguments as the kernel left them.
   std::vector<Bytes> run(const ir::Kernel& kernel, std::vector<Bytes> arguments, const std::vector<int32_t>& scalars);
 
+ private:
   runtime::Device* device_ = nullptr;
   target::Target target_;
 };
 
 // For what only the CPU back end takes.
 class CpuBackEnd : public BackEnd {};
+// For ROCm and CUDA.
+class LlvmGpuBackEnd : public BackEnd {};
 
 }  // namespace treadle::test

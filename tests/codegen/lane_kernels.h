@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codegen/llvm/emit_cpu.h"
+#include "codegen/llvm/emit_gpu.h"
 #include "codegen/spirv/emit_spirv.h"
 #include "ir/kernel.h"
 #include "runtime/drivers/driver.h"
@@ -70,18 +71,22 @@ inline ir::Statement vector_loop(int lanes, const BodyOf& body) {
   return statement;
 }
 
-inline ir::Expr lane_reduce(ir::Reducer reducer, const ir::Expr& value, int width) {
+inline ir::Expr lane_reduce(ir::Reducer reducer, const ir::Expr& value, int width, int stride = 1) {
   return ir::make(ir::Node{.op = ir::Op::kLaneReduce,
                            .type = value->type,
                            .reducer = reducer,
                            .width = width,
-                           .integer = 1,
+                           .integer = stride,
                            .args = {value}});
 }
 
 inline std::string module_code(const ir::Kernel& kernel, const target::Target& target) {
-  if (target.is_gpu()) return codegen::emit_spirv(kernel, target);
-  return codegen::link_cpu_module(std::array{codegen::emit_cpu_object(kernel, target)});
+  switch (target.backend) {
+    case target::Backend::kVulkan: return codegen::emit_spirv(kernel, target);
+    case target::Backend::kAmd: return codegen::link_code_object(std::array{codegen::emit_amd_object(kernel, target)});
+    case target::Backend::kNvidia: return codegen::gpu_assembly(kernel, target);
+    default: return codegen::link_cpu_module(std::array{codegen::emit_cpu_object(kernel, target)});
+  }
 }
 
 inline runtime::KernelInfo info_of(const ir::Kernel& kernel) {

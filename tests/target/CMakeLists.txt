@@ -1,0 +1,1 @@
+treadle_test(target_test treadle_target)
