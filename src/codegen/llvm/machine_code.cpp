@@ -104,6 +104,12 @@ void describe_machine(LLVMModuleRef module, const Machine& machine, LLVMTargetMa
   }
 }
 
+// Left to itself, LLVM prints its warnings, and ends the process at an error.
+void note_error(LLVMDiagnosticInfoRef diagnostic, void* error) {
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
+  *static_cast<std::string*>(error) = own(LLVMGetDiagInfoDescription(diagnostic), LLVMDisposeMessage).get();
+}
+
 void optimise(LLVMModuleRef module, LLVMTargetMachineRef target_machine) {
   const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
   if (LLVMErrorRef error = LLVMRunPasses(module, kPasses, target_machine, options.get())) {
@@ -124,11 +130,14 @@ std::string compile(Builder& builder, const Machine& machine, CodeForm form) {
   // Comments mark loops and spills.
   LLVMSetTargetMachineAsmVerbosity(target_machine.get(), form == CodeForm::kAssembly ? 1 : 0);
   const LLVMCodeGenFileType file_type = form == CodeForm::kAssembly ? LLVMAssemblyFile : LLVMObjectFile;
+  std::string error;
+  LLVMContextSetDiagnosticHandler(builder.context(), note_error, &error);
   LLVMMemoryBufferRef code = nullptr;
   check("emit a kernel", [&](char** message) {
     return LLVMTargetMachineEmitToMemoryBuffer(target_machine.get(), module, file_type, message, &code);
   });
   const auto owner = own(code, LLVMDisposeMemoryBuffer);
+  if (!error.empty()) fail("LLVM refused it: ", error);
   return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
 }
 
