@@ -39,6 +39,11 @@ void Site::insert_after(ir::Statement statement) const {
 void Site::erase() const { body->erase(body->begin() + static_cast<ptrdiff_t>(index)); }
 
 void Site::declare(ir::Kernel& kernel, ir::Buffer buffer) const {
+  for (const ir::Loop* loop : nest) {
+    if (loop->kind == ir::LoopKind::kVector) {
+      fail("buffer ", buffer.name, " cannot live inside the vector loop ", loop->name(), "; vectorize afterwards");
+    }
+  }
   if (!nest.empty()) nest.back()->locals.push_back(buffer.name);
   buffer.scope = nest.empty() ? ir::Scope::kGlobal : ir::Scope::kRegister;
   kernel.buffers.push_back(std::move(buffer));
