@@ -32,20 +32,6 @@ void PrintTo(const Case& row, std::ostream* out) { *out << row.name; }
 
 const ops::WeightFormat& format(std::string_view name) { return *ops::find_format(name); }
 
-// Nothing but this test knows it.
-const ops::WeightFormat& five_bits() {
-  static const ops::WeightFormat kFormat{
-      .name = "five_bits",
-      .block = 32,
-      .block_bytes = 24,
-      .fields = {{"low", Type::kU4, 1, [](const ir::Expr& i) { return i * 4; }},
-                 {"high", Type::kU1, 1, [](const ir::Expr& i) { return i + 128; }},
-                 {"scale", Type::kF16, 32, [](const ir::Expr&) { return 160; }},
-                 {"least", Type::kF16, 32, [](const ir::Expr&) { return 176; }}},
-      .decode = [](std::span<const ir::Expr> v) { return to_float(v[0] + v[1] * 16) * v[2] + v[3]; }};
-  return kFormat;
-}
-
 void add_products(std::vector<Case>& cases) {
   std::vector<const ops::WeightFormat*> formats = {&five_bits()};
   for (const ops::WeightFormat& known : ops::weight_formats()) formats.push_back(&known);

@@ -28,6 +28,20 @@ struct AttentionShape {
   float soft_cap = 0;
 };
 
+// A weight format that only the tests know.
+inline const ops::WeightFormat& five_bits() {
+  static const ops::WeightFormat kFormat{
+      .name = "five_bits",
+      .block = 32,
+      .block_bytes = 24,
+      .fields = {{"low", ir::Type::kU4, 1, [](const ir::Expr& i) { return i * 4; }},
+                 {"high", ir::Type::kU1, 1, [](const ir::Expr& i) { return i + 128; }},
+                 {"scale", ir::Type::kF16, 32, [](const ir::Expr&) { return 160; }},
+                 {"least", ir::Type::kF16, 32, [](const ir::Expr&) { return 176; }}},
+      .decode = [](std::span<const ir::Expr> v) { return to_float(v[0] + v[1] * 16) * v[2] + v[3]; }};
+  return kFormat;
+}
+
 // Whatever lies past the count, or in a slot of the cache that no token has, is NaN.
 class Sample {
  public:

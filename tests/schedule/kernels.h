@@ -60,8 +60,8 @@ inline ir::Kernel quantized_kernel(int64_t most = 6, int64_t rows = 8, int64_t g
   return storing(graph, rows, [&](ir::Axes i) { return product(i[0], i[1]); });
 }
 
-// Attention in which row t sees the positions up to t + 3.
-inline ir::Kernel softmax_kernel(int64_t most = 6, int64_t length = 11, int64_t width = 4) {
+// Attention in which row t sees the last `window` positions up to t + 3.
+inline ir::Kernel softmax_kernel(int64_t most = 6, int64_t length = 11, int64_t width = 4, int64_t window = 100) {
   using ir::Axes;
   using ir::Reducer;
   ir::Graph graph("softmax", most);
@@ -72,7 +72,8 @@ inline ir::Kernel softmax_kernel(int64_t most = 6, int64_t length = 11, int64_t 
   const ir::Tensor scores = graph.reduce("scores", Reducer::kSum, {graph.count, seen, width},
                                          [&](Axes i) { return q(i[0], i[2]) * k(i[1], i[2]); });
   const auto masked = [&](const ir::Expr& t, const ir::Expr& j) {
-    return select(j <= t + 3, scores(t, j), identity_of(Reducer::kMax, ir::Type::kF32));
+    return select((j <= t + 3) & (min(t + 3, length - 1) - window < j), scores(t, j),
+                  identity_of(Reducer::kMax, ir::Type::kF32));
   };
   const ir::Tensor peak =
       graph.reduce("peak", Reducer::kMax, {graph.count, seen}, [&](Axes i) { return masked(i[0], i[1]); });

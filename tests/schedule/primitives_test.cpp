@@ -7,6 +7,7 @@
 #include "schedule/rules/default_schedule.h"
 #include "support/runners.h"
 #include "support/testing.h"
+#include "target/instructions.h"
 
 namespace treadle::test {
 namespace {
@@ -69,6 +70,10 @@ TEST(Primitives, ChangeTheKernelAndKeepItsResult) {
       {"quantized", "factor product : 4", "product.dot: i32[6, 8, 6]"},
       {"quantized", kDotsOfFour + "tensorize product.dots.k.1 dot4", "dot("},
       {"softmax", kInRows + "online peak : 4", "weights: f32[1, 4]"},
+      {"softmax", "rfactor_online peak : 3 2", "peak.share: f32[3, 6]"},
+      {"product", "split store.i1 : 16; compute_at product store.i0 : 1", "product: f32[1, 16]"},
+      {"product", "distribute store.i1 : 2 0  4 2", "threads(4, stride=2)"},
+      {"product", "pipeline product.i2 : 2", "ahead"},
   };
   for (const Use& use : uses) {
     SCOPED_TRACE(use.steps);
@@ -100,6 +105,7 @@ struct Misuse {
 
 TEST(Primitives, RefuseIllegalUsesByNameAndChangeNothing) {
   const std::string online = kInRows + "online peak : 4;";
+  const std::string matrix = best_matrix_instruction(target::targets_named("cuda:sm_80")[0], ir::Element::kF16)->name;
   const std::vector<Misuse> misuses = {
       {"product", "tile store.i0", "'tile'", "no schedule primitive"},
       {"product", "split store.i0", "split", "1 numbers"},
@@ -153,6 +159,8 @@ TEST(Primitives, RefuseIllegalUsesByNameAndChangeNothing) {
       {"product", "pack x doubled : 16", "argument x", "the caller decides"},
       {"product", "prefetch w : -1", "buffer w", "no distance"},
       {"product", "rfactor product.i1", "product.i1", "does not reduce"},
+      {"product", "unroll product.i2; vectorize product.i1; rfactor product.i2", "product.i1",
+       "inside the vector loop"},
       {"product", "factor product : 4", "block product", "products of integers"},
       {"quantized", "factor product : 5", "block product", "multiple of 5"},
       {"quantized", "factor product : 12", "block product", "fixed in groups of 12"},
@@ -166,6 +174,14 @@ TEST(Primitives, RefuseIllegalUsesByNameAndChangeNothing) {
       {"quantized", "factor product : 2; split product.dots.k : 4; tensorize product.dots.k.1 dot4", "product.dots.k.1",
        "use pad"},
       {"product", "split product.i2 : 4; tensorize product.i2.1 dot4", "product.i2.1", "unsigned byte"},
+      {"softmax", "rfactor_online total : 2 2", "block total", "not one maximum"},
+      {"softmax", "rfactor_online peak : 0 2", "block peak", "0 parts"},
+      {"product", "distribute store.i1 : 4 1  2 2", "store.i1.2", "same bits"},
+      {"product", "pipeline product.i2 : 9", "product.i2", "9 turns ahead"},
+      {"product", "unroll product.i2; pipeline product.i2 : 1", "product.i2", "already bound"},
+      {"product", "cache_operand doubled : 0 0", "block doubled", "no sum of products"},
+      {"product", "tensorize product.i0 product.i1 product.i2 absent", "absent", "no matrix instruction"},
+      {"product", "tensorize product.i0 product.i1 product.i2 " + matrix, "product.i0", "16 turns"},
   };
   for (const Misuse& misuse : misuses) {
     SCOPED_TRACE(misuse.steps);

@@ -86,7 +86,7 @@ ir::Kernel random_kernel(Dice& dice, int64_t most) {
   switch (dice.below(8)) {
     case 0: return product_kernel(most, width, other * 5);
     case 1: return quantized_kernel(most, width, other);
-    case 2: return softmax_kernel(most, width + 2, other * 2);
+    case 2: return softmax_kernel(most, width + 2, other * 2, dice.among({5, 100}));
     default: break;
   }
   ir::Graph graph("random", most);
@@ -129,7 +129,7 @@ Step random_step(Dice& dice, const ir::Kernel& kernel, bool gpu) {
   const Names nest = dice.among(nests);
   const ir::Buffer buffer = dice.among(kernel.buffers);
   const int64_t small = dice.among({1, 2, 2, 3, 4, 4, 8});
-  switch (dice.below(24)) {
+  switch (dice.below(28)) {
     case 0:
     case 1: return {"split", {loop}, {small}};
     case 2: return {"split", {loop}, {2, small}};
@@ -145,7 +145,7 @@ Step random_step(Dice& dice, const ir::Kernel& kernel, bool gpu) {
     case 12: return {"unroll", {loop}};
     case 13:
     case 14:
-    case 15: return {"compute_at", {block, loop}};
+    case 15: return {"compute_at", {block, loop}, {dice.among({0, 0, 1})}};
     case 16: return {dice.below(2) == 0 ? "inline" : "cache_write", {block}};
     case 17: return {"cache_read", {buffer.name, block}};
     case 18: return {"set_scope", {buffer.name}, {1 + dice.below(2)}};
@@ -159,6 +159,11 @@ Step random_step(Dice& dice, const ir::Kernel& kernel, bool gpu) {
     case 20: return {"pack", {buffer.name, block}, {small * 2}};
     case 21:
     case 22: return {"rfactor", {loop}};
+    case 23: return gpu ? Step{"pipeline", {loop}, {1 + dice.below(2)}} : Step{"prefetch", {buffer.name}, {64}};
+    case 24:
+    case 25:
+      return {"distribute", {loop}, {small, gpu ? dice.among({0, 1, 2, 4}) : 0, 2, gpu ? dice.among({0, 1}) : 0}};
+    case 26: return {"rfactor_online", {block}, {1 + dice.below(3), small}};
     default:
       return dice.among<Step>(
           {{"factor", {block}, {small}}, {"online", {block}, {small}}, {"tensorize", {loop, "dot4"}}});
@@ -299,9 +304,9 @@ std::set<std::string> try_schedules(const std::vector<Runner>& runners, int tria
 TEST(RandomSchedules, AgreeWithTheAlgorithmWhenScheduledAndWhenLowered) {
   const std::set<std::string> used = try_schedules({made_up_gpu(0), made_up_gpu(8), made_up_cpu()}, 1000);
   for (const char* primitive :
-       {"split",      "fuse",   "reorder",    "merge",  "pad",        "parallel",    "bind",
-        "vectorize",  "unroll", "compute_at", "inline", "cache_read", "cache_write", "set_scope",
-        "set_layout", "pack",   "rfactor",    "factor", "online",     "tensorize"}) {
+       {"split",   "fuse",       "reorder", "merge",      "pad",         "parallel",   "bind",          "vectorize",
+        "unroll",  "compute_at", "inline",  "cache_read", "cache_write", "set_scope",  "set_layout",    "pack",
+        "rfactor", "factor",     "online",  "tensorize",  "pipeline",    "distribute", "rfactor_online"}) {
     EXPECT_TRUE(used.contains(primitive)) << primitive;
   }
 }

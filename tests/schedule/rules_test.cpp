@@ -35,7 +35,8 @@ std::vector<int64_t> candidates_of(const std::string& decision, const ir::Kernel
 }
 
 // For the sample's first call.
-void try_every_candidate(const Sample& sample, double tolerance) {
+void try_every_candidate(const Sample& sample, double tolerance,
+                         const std::vector<Runner>& runners = {made_up_gpu(32), made_up_cpu()}) {
   const std::vector<relax::Call> calls = relax::fuse(sample.graph);
   const ir::Kernel& kernel = calls[0].kernel;
   Values arguments;
@@ -45,7 +46,7 @@ void try_every_candidate(const Sample& sample, double tolerance) {
   }
   const Values expected = interpreted(kernel, arguments, sample.count);
 
-  for (const Runner& runner : {made_up_gpu(32), made_up_cpu()}) {
+  for (const Runner& runner : runners) {
     std::set<std::string> seen;
     int refused = 0;
     const Schedule usual = by_rules(kernel, {}, runner.target);
@@ -89,8 +90,17 @@ TEST(Rules, EveryCandidateOfAPlainProduct) {
 TEST(Rules, EveryCandidateOfAChain) {
   for (const Tokens tokens : {Tokens{1, 1}, Tokens{4, 3}}) {
     Sample s(tokens);
-    s.finish(s.attend({1, tokens.most == 1 ? 2 : 1, 16, {66}}, 4));
+    s.finish(s.attend({.head_dim = 16, .positions = {66}, .max_length = tokens.most == 1 ? 2048 : 128}, 4));
     try_every_candidate(s, 2e-5);
+  }
+}
+
+TEST(Rules, EveryCandidateOnMatrixInstructions) {
+  for (const bool attends : {false, true}) {
+    Sample s({32, 3});
+    s.graph.operand_type = ir::Type::kF16;
+    s.finish(attends ? s.attend({1, 1, 32, {40}}, 4) : s.linear(s.input(256), *ops::find_format("q4_0"), 21));
+    try_every_candidate(s, 4e-3, {{"the interpreter for sm_80", target::targets_named("cuda:sm_80")[0]}});
   }
 }
 

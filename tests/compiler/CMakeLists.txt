@@ -1,0 +1,1 @@
+treadle_test(compiler_test treadle_test_runners)
