@@ -80,3 +80,11 @@ def test_radv_accepts_every_shader_with_no_spill(shaders, family, target):
         if kernel[measure] != ["0"]
     }
     assert not spills
+
+
+@pytest.mark.slow
+def test_prefill_runs_on_the_matrix_cores_of_rdna3(shaders):
+    kernels = shaders("navi31", "vulkan:matrix-32")
+    with_wmma = [name for name, kernel in kernels.items() if any("v_wmma" in line for line in kernel["Assembly"])]
+    for part in ["q_k_v", "scores", "gate_up", "down"]:
+        assert any(name.startswith("prefill") and part in name for name in with_wmma), (part, with_wmma)

@@ -8,27 +8,22 @@
 #include <string_view>
 #include <type_traits>
 
-#define TREADLE_VULKAN_INSTANCE_FUNCTIONS(X)                                                                     \
-  X(vkCreateDevice)                                                                                              \
-  X(vkDestroyInstance)                                                                                           \
-  X(vkEnumerateDeviceExtensionProperties)                                                                        \
-  X(vkEnumeratePhysicalDevices) X(vkGetDeviceProcAddr) X(vkGetPhysicalDeviceFeatures2)                           \
-      X(vkGetPhysicalDeviceMemoryProperties2) X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2) \
-          X(vkGetPhysicalDeviceQueueFamilyProperties)
+// clang-format off
+#define TREADLE_VULKAN_INSTANCE_FUNCTIONS(X) \
+  X(vkCreateDevice) X(vkDestroyInstance) X(vkEnumerateDeviceExtensionProperties) X(vkEnumeratePhysicalDevices) \
+  X(vkGetDeviceProcAddr) X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties2) \
+  X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceQueueFamilyProperties)
 
-#define TREADLE_VULKAN_DEVICE_FUNCTIONS(X)                                                                            \
-  X(vkAllocateCommandBuffers)                                                                                         \
-  X(vkAllocateMemory)                                                                                                 \
-  X(vkBeginCommandBuffer)                                                                                             \
-  X(vkBindBufferMemory) X(vkCmdBindPipeline) X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdFillBuffer)                   \
-      X(vkCmdPipelineBarrier2) X(vkCmdPushConstants) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp2) X(vkCreateBuffer) \
-          X(vkCreateCommandPool) X(vkCreateComputePipelines) X(vkCreateFence) X(vkCreatePipelineLayout)               \
-              X(vkCreateQueryPool) X(vkCreateShaderModule) X(vkDestroyBuffer) X(vkDestroyCommandPool)                 \
-                  X(vkDestroyDevice) X(vkDestroyFence) X(vkDestroyPipeline) X(vkDestroyPipelineLayout)                \
-                      X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkFreeCommandBuffers)    \
-                          X(vkFreeMemory) X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements)                \
-                              X(vkGetDeviceQueue) X(vkGetFenceStatus) X(vkGetQueryPoolResults) X(vkMapMemory)         \
-                                  X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkResetFences) X(vkWaitForFences)
+#define TREADLE_VULKAN_DEVICE_FUNCTIONS(X) \
+  X(vkAllocateCommandBuffers) X(vkAllocateMemory) X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindPipeline) \
+  X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdFillBuffer) X(vkCmdPipelineBarrier2) X(vkCmdPushConstants) \
+  X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp2) X(vkCreateBuffer) X(vkCreateCommandPool) X(vkCreateComputePipelines) \
+  X(vkCreateFence) X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateShaderModule) X(vkDestroyBuffer) \
+  X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyFence) X(vkDestroyPipeline) X(vkDestroyPipelineLayout) \
+  X(vkDestroyQueryPool) X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkFreeCommandBuffers) X(vkFreeMemory) \
+  X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) X(vkGetFenceStatus) \
+  X(vkGetQueryPoolResults) X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkResetFences) X(vkWaitForFences)
+// clang-format on
 
 namespace treadle::runtime::vulkan {
 
