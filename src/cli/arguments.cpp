@@ -19,13 +19,14 @@ constexpr int kMaxCount = 1 << 24;  // of tokens or runs; a sum of a few still f
 using Reader = std::function<void(const std::string&)>;
 
 // `read` gets each occurrence as it was typed. Left to itself, CLI11 takes "[a,b]" for a list and "010" for octal.
+// It also adds a second text after "{}".
 CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::string& placeholder,
                        const std::string& help, const Reader& read) {
   const CLI::callback_t callback = [flag, read](const CLI::results_t& texts) {
     try {
-      read(texts.back());
+      read(texts.front());
     } catch (const Error& error) {
-      throw UsageError(cat(flag.substr(flag.find("--")), " '", texts.back(), "': ", error.what()));
+      throw UsageError(cat(flag.substr(flag.find("--")), " '", texts.front(), "': ", error.what()));
     }
     return true;
   };

@@ -101,15 +101,17 @@ class Model:
     """Llama 2's tokenizer with a published template, whose markers are made special tokens."""
 
     def __init__(self, treadle, data, name, folder):
-        from transformers import AutoTokenizer
+        from transformers import PreTrainedTokenizerFast
 
         source = (data / "chat-templates" / f"{name}.jinja").read_bytes()
         self.markers = sorted(set(MARKER.findall(source.decode())))
-        tokenizer = AutoTokenizer.from_pretrained(data / "tokenizers/llama2")
+        # LlamaTokenizer would rebuild the merges, and fails on those that hold a space other than U+0020.
+        file = str(data / "tokenizers/llama2/tokenizer.json")
+        tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
         tokenizer.add_tokens(self.markers, special_tokens=True)
         tokenizer.save_pretrained(folder)
         (folder / "chat_template.jinja").write_bytes(source)
-        self.reference = AutoTokenizer.from_pretrained(folder)
+        self.reference = PreTrainedTokenizerFast.from_pretrained(folder)
         self.treadle = treadle
         self.folder = folder
 

@@ -255,10 +255,10 @@ def test_chat_without_a_template_points_to_generate(treadle, stories):
 
 
 def test_piped_chat_reuses_its_cache_and_obeys_commands(treadle, chat_model):
-    lines = ["/set temperature=0; max_tokens=6", "Once upon a time", " She", "/stats", "/reset", "Once upon a time"]
+    lines = ["/set temperature=0; max_tokens=8", "Once upon a time", " She", "/stats", "/reset", "Once upon a time"]
     output = treadle("chat", chat_model, "--device", "cpu", input="\n".join([*lines, "/exit", "Never"])).stdout
     settings, first, *_, usage, again = output.splitlines()
-    assert "max_tokens=6; temperature=0;" in settings
+    assert "max_tokens=8; temperature=0;" in settings
     assert first == again == ", there was a little girl"
     assert int(re.search(r"(\d+) reused", usage)[1]) >= 5
 
