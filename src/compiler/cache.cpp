@@ -4,8 +4,10 @@
 //   packages/  small, since their manifests point at the checkpoint or at converted weights
 //   weights/   converted weights, shared by all devices
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <set>
 
@@ -14,6 +16,8 @@
 #include "compiler/write_package.h"
 #include "import/environment.h"
 #include "import/sha256.h"
+#include "runtime/text/tokenizer.h"
+#include "runtime/text/tokenizer_file.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -32,6 +36,13 @@ Path cache_root() {
   const Path home = import::first_variable({"HOME"});
   if (home.empty()) fail("there is no folder for the compile cache, since HOME is not set. Set TREADLE_CACHE.");
   return fs::absolute(home) / ".cache/treadle";
+}
+
+void check_writable(const Path& folder) {
+  std::error_code problem;
+  fs::create_directories(folder, problem);
+  if (!problem && access(folder.c_str(), W_OK) != 0) problem.assign(errno, std::generic_category());
+  if (problem) fail(folder, ": cannot be written: ", problem.message(), ". Set TREADLE_CACHE to another folder.");
 }
 
 std::string digest(const std::string& text) {
@@ -110,6 +121,8 @@ bool is_usable(const Path& package) {
   try {
     const runtime::Manifest manifest = runtime::read_manifest(package);
     runtime::read_library(package / manifest.targets[0].file);
+    const Path tokenizer = package / runtime::kTokenizerFile;
+    if (fs::exists(tokenizer)) runtime::parse_tokenizer(read_file(tokenizer));
     return has_tensors(manifest);
   } catch (const Error&) {
     return false;
@@ -146,6 +159,7 @@ Path cached_package(const Path& source, const runtime::DeviceInfo& device, const
   Path entry = cache_root() / "packages" / cat(digest(purpose), '-', digest(state));
   if (is_usable(entry)) return entry;
 
+  check_writable(entry.parent_path());
   DraftFolder draft(entry);
   // Another process may have made it while this one waited.
   if (is_usable(entry)) return entry;
