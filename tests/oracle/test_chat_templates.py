@@ -43,7 +43,7 @@ TOOLS = [
             "days": {"type": "integer", "minimum": -1, "maximum": 1e21, "description": "How long"},
             "stops": {"type": "array", "items": {"type": "string"}, "description": "Where"},
             "notes": {"type": "array", "nullable": True, "description": "Anything"},
-            "budget": {"type": ["number", "null"], "default": 2.5e-7, "description": "Cost"},
+            "budget": {"type": ["number", "string"], "default": 2.5e-7, "description": "Cost"},
             "car": {"type": "object", "properties": {"items": {"type": "boolean"}}, "description": "Vehicle"},
             "seat": {"oneOf": [{"type": "string", "default": None}, {"type": "number"}], "description": "Place"},
         },
@@ -98,15 +98,14 @@ REQUESTS = {
 
 
 class Model:
-    """Llama 2's tokenizer with a published template, whose markers are made special tokens."""
+    """A small tokenizer with a published template, whose markers are made special tokens."""
 
     def __init__(self, treadle, data, name, folder):
         from transformers import PreTrainedTokenizerFast
 
         source = (data / "chat-templates" / f"{name}.jinja").read_bytes()
         self.markers = sorted(set(MARKER.findall(source.decode())))
-        # LlamaTokenizer would rebuild the merges, and fails on those that hold a space other than U+0020.
-        file = str(data / "tokenizers/llama2/tokenizer.json")
+        file = str(data / "stories260K/tokenizer.json")
         tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
         tokenizer.add_tokens(self.markers, special_tokens=True)
         tokenizer.save_pretrained(folder)
