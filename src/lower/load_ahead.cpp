@@ -95,7 +95,6 @@ void pipeline_in(ir::Kernel& kernel, ir::Body& body) {
     };
     if (std::ranges::all_of(loads_in(loop->extent), is_argument))
       std::ranges::move(Pipeline(kernel, *loop).finish(), std::back_inserter(first));
-    loop->loads_ahead = 0;
   }
   body.insert(body.begin(), first.begin(), first.end());
 }

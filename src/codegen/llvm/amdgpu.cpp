@@ -69,11 +69,12 @@ class Amdgpu final : public Gpu {
     // A half gets a register of its own, which is what LLVM has done for longest.
     if (is_rdna()) machine.features = "+wavefrontsize32,-real-true16";
     machine.attributes = {{"amdgpu-flat-work-group-size", cat(kernel.threads, ',', kernel.threads)},
-                          // The default saves registers by waiting for each load before it starts the next.
-                          {"amdgpu-sched-strategy", "max-ilp"},
                           // Without denormal floats, one instruction can widen a half and multiply it.
                           {"denormal-fp-math-f32", "preserve-sign,preserve-sign"},
                           {"uniform-work-group-size", "true"}};
+    // The default saves registers by waiting for each load before it starts the next. Kernels that multiply matrices
+    // need those registers, and load ahead by themselves.
+    if (kernel.instructions.empty()) machine.attributes["amdgpu-sched-strategy"] = "max-ilp";
     for (const char* input : kUnusedInputs) machine.attributes[cat("amdgpu-no-", input)] = "";
     // MFMA's sums then stay in the ordinary registers, where other instructions reach them without a copy.
     if (!is_rdna()) machine.attributes.insert({{"amdgpu-agpr-alloc", "0"}, {"amdgpu-waves-per-eu", "2"}});
@@ -139,6 +140,8 @@ class Amdgpu final : public Gpu {
     for (Value& sum : sums) sum = b.binary(LLVMFMul, sum, b.real(4));
     return sums;
   }
+
+  void start_loads() override { build().intrinsic("llvm.amdgcn.sched.barrier", {}, {build().integer(0)}); }
 
   void barrier() override {
     fence(LLVMAtomicOrderingRelease);

@@ -61,6 +61,8 @@ class Gpu : public InstructionSet {
   // Also notes in the module what its attributes cannot say.
   virtual Machine machine_for(Value function, const ir::Kernel& kernel) = 0;
   virtual Value exchange(const Exchange& step) = 0;
+  // Starts earlier loads, unless invariant, before later accesses to shared memory. The whole subgroup must be here.
+  virtual void start_loads() = 0;
   // All the new sums. `registers` are the operands of an ir::Op::kMatrix.
   virtual std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
                                                std::span<const Value> registers);

@@ -92,7 +92,11 @@ Value GpuTranslator::read(const ir::Expr& load) {
   Type word = load->stored == ir::Type::kF32 ? build().f32_type() : build().integer_type(32);
   Value words =
       build().load(vector_of(word, load->width), address_of(home, load->args[0], kWordBytes), kWordBytes * load->width);
-  if (home.is_constant) build().annotate(words, "invariant.load", {});
+  if (early_loads_.contains(load->id)) {
+    words = LLVMBuildFreeze(build().raw(), words, "");
+  } else if (home.is_constant) {
+    build().annotate(words, "invariant.load", {});
+  }
   cache().insert_wide(load, words);
   return build().lane(words, element);
 }
@@ -112,9 +116,26 @@ void GpuTranslator::write(const ir::Store& store, const std::vector<Value>& valu
   }
   b.store(b.gather(elements), address_of(homes_.at(store.buffer), store.index, bits / 8),
           bits / 8 * static_cast<int>(values.size()));
+  if (last_early_loads_.contains(&store) && !may_diverge()) gpu_.start_loads();
+}
+
+// Nothing in their own turn waits for these loads, so a compiler would move them to its end to save registers, or
+// into the next turn. A freeze, which costs nothing, keeps LLVM from the second, and start_loads() from the first.
+void GpuTranslator::note_early_loads(const ir::Loop& loop) {
+  const ir::Store* last = nullptr;
+  for (const ir::Statement& statement : loop.body) {
+    const auto* store = statement.as<ir::Store>();
+    if (store == nullptr || homes_.at(store->buffer).buffer->scope != ir::Scope::kRegister) continue;
+    const ir::Expr& value = store->values[0];
+    if (value->op != ir::Op::kLoad || !homes_.at(value->name).is_constant) continue;
+    early_loads_.insert(value->id);
+    last = store;
+  }
+  last_early_loads_.insert(last);
 }
 
 void GpuTranslator::emit_loop(const ir::Loop& loop) {
+  if (loop.loads_ahead != 0) note_early_loads(loop);
   controls_.push_back(loop.extent);
   Translator::emit_loop(loop);
   controls_.pop_back();
@@ -138,6 +159,10 @@ bool GpuTranslator::differs_between_lanes(const ir::Expr& expr) const {
   return ir::uses(ir::substitute(expr, {{ir::kThreadId, subgroup * size + lane}}), lane->name);
 }
 
+bool GpuTranslator::may_diverge() const {
+  return std::ranges::any_of(controls_, [&](const ir::Expr& control) { return differs_between_lanes(control); });
+}
+
 Value GpuTranslator::reduce_lanes(const ir::Node& node) {
   const int size = gpu_.target().subgroup_size;
   const int stride = static_cast<int>(node.integer);
@@ -145,15 +170,14 @@ Value GpuTranslator::reduce_lanes(const ir::Node& node) {
     fail("a reduction over ", node.width, " threads at stride ", stride, " does not fit its subgroup size, ", size,
          "; reduce through shared memory");
   }
-  const bool may_diverge =
-      std::ranges::any_of(controls_, [&](const ir::Expr& control) { return differs_between_lanes(control); });
+  const int present_bits = may_diverge() ? stride * (node.width - 1) : size - 1;
   Value value = value_of(node.args[0]);
   for (int distance = stride; distance < stride * node.width; distance *= 2) {
     Value other = gpu_.exchange({.word = build().reinterpret(value, build().integer_type(32)),
                                  .distance = distance,
                                  .thread = variable(ir::kThreadId).value,
                                  .lower_lanes_agree = stride == 1,
-                                 .present_bits = may_diverge ? stride * (node.width - 1) : size - 1});
+                                 .present_bits = present_bits});
     value = combine(node.reducer, value, build().reinterpret(other, element_of(value)));
   }
   return value;

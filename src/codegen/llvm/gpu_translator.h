@@ -1,6 +1,8 @@
 // On a GPU, every value is one thread's, and lanes are the threads of a subgroup.
 #pragma once
 
+#include <set>
+
 #include "codegen/llvm/gpu.h"
 #include "codegen/llvm/translator.h"
 
@@ -27,12 +29,16 @@ class GpuTranslator final : public Translator {
 
   Value make_room(const ir::Buffer& buffer, Value function);
   Value address_of(const Home& home, const ir::Expr& index, int element_bytes);
+  void note_early_loads(const ir::Loop& loop);
   bool differs_between_lanes(const ir::Expr& expr) const;
+  bool may_diverge() const;
 
   Gpu& gpu_;
   const ir::Kernel& kernel_;
   std::unordered_map<std::string, Home> homes_;
-  std::vector<ir::Expr> controls_;  // the conditions and extents around the current statement
+  std::vector<ir::Expr> controls_;               // the conditions and extents around the current statement
+  std::set<ir::ExprId> early_loads_;             // for a later turn of their loop
+  std::set<const ir::Store*> last_early_loads_;  // the store that takes the last of each loop's
 };
 
 }  // namespace treadle::codegen::llvm_ir

@@ -61,6 +61,8 @@ class Nvptx final : public Gpu {
     return sum;
   }
 
+  void start_loads() override { build().intrinsic("llvm.nvvm.bar.warp.sync", {}, {build().integer(-1)}); }
+
   void barrier() override { build().intrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", {}, {build().integer(0)}); }
 };
 
