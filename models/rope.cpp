@@ -1,5 +1,7 @@
 #include "models/rope.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "support/error.h"
@@ -7,51 +9,104 @@
 namespace treadle::models {
 namespace {
 
+using import::Config;
 using ir::Expr;
 
-Expr setting(const import::Config& rope, std::string_view key, std::optional<double> fallback = {}) {
+double positive(const Config& rope, std::string_view key, std::optional<double> fallback = {}) {
   const double value = rope.number(key, fallback);
   if (!(value > 0)) fail(rope.source(), ": RoPE's ", key, " is ", value, ", but must be above 0");
-  return static_cast<float>(value);
+  return value;
 }
 
+Expr real(double value) { return static_cast<float>(value); }
+
 // Slows the long waves by `factor`, keeps the short ones, and blends those between.
-Expr llama3_scaled(const Expr& frequency, const import::Config& rope) {
-  const Expr low = setting(rope, "low_freq_factor");
-  const Expr high = setting(rope, "high_freq_factor");
-  const Expr waves = setting(rope, "original_max_position_embeddings") / (2 * std::numbers::pi_v<float> / frequency);
-  const Expr slowed = frequency / setting(rope, "factor");
+Expr llama3_scaled(const Expr& frequency, const Config& rope) {
+  const Expr low = real(positive(rope, "low_freq_factor"));
+  const Expr high = real(positive(rope, "high_freq_factor"));
+  const Expr waves =
+      real(positive(rope, "original_max_position_embeddings")) / (2 * std::numbers::pi_v<float> / frequency);
+  const Expr slowed = frequency / real(positive(rope, "factor"));
   const Expr blend = (waves - low) / (high - low);
   return select(waves <= low, slowed, select(high <= waves, frequency, (1 - blend) * slowed + blend * frequency));
 }
 
+// The context that a model was first trained for, and how many times longer it is now.
+struct Stretch {
+  double original;
+  double factor;
+};
+
+Stretch stretch(const Config& config, const Config& rope) {
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  const double now = config.number("max_position_embeddings", 2048);
+  const double original = positive(config.has(kOriginal) ? config : rope, kOriginal, now);
+  return {original, positive(rope, "factor", now / original)};
+}
+
+// As Llama 3's, but the blend is linear in the pair's index.
+Expr yarn_scaled(const Expr& frequency, const Expr& pair, const Config& rope, const Stretch& by, int64_t dim) {
+  const auto pair_that_turns = [&](double times) {
+    return static_cast<double>(dim) * std::log(by.original / (times * 2 * std::numbers::pi)) /
+           (2 * std::log(positive(rope, "rope_theta", 10000)));
+  };
+  double low = pair_that_turns(positive(rope, "beta_fast", 32));
+  double high = pair_that_turns(positive(rope, "beta_slow", 1));
+  if (rope.flag("truncate", true)) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, static_cast<double>(dim - 1));
+  const Expr blend = min(max((to_float(pair) - real(low)) / real(low == high ? 0.001 : high - low), 0), 1);
+  return frequency / real(by.factor) * blend + frequency * (1 - blend);
+}
+
+double magnitude(const std::string& kind, const Config& config, const Config& rope) {
+  if (kind != "yarn") return 1;
+  const double factor = stretch(config, rope).factor;
+  const double mscale = rope.number("mscale", 0);
+  const double all_dim = rope.number("mscale_all_dim", 0);
+  const bool both = mscale != 0 && all_dim != 0;
+  return positive(rope, "attention_factor",
+                  both ? yarn_magnitude(factor, mscale) / yarn_magnitude(factor, all_dim) : yarn_magnitude(factor));
+}
+
+template <typename Number>
+Expr entry(const std::vector<Number>& table, const Expr& pair) {
+  Expr value = 1.0F;
+  for (int64_t i = 0; i < std::ssize(table); ++i) value = select(equal(pair, i), real(table[i]), value);
+  return value;
+}
+
 }  // namespace
 
-ir::Tensor rope_frequencies(ir::Graph& graph, const import::Checkpoint& checkpoint, int64_t head_dim) {
-  const import::Config& config = checkpoint.config;
-  const import::Config rope = config.section("rope_parameters");
-  const std::string kind = rope.text("rope_type", "default");
-  if (kind != "default" && kind != "linear" && kind != "llama3") {
-    fail(config.source(), ": the RoPE type '", kind, "' is not supported; the types are default, linear, llama3");
+double yarn_magnitude(double factor, double mscale) { return factor <= 1 ? 1 : 0.1 * mscale * std::log(factor) + 1; }
+
+ops::Rotation rope(const Pass& pass, const import::Checkpoint& checkpoint, const Config& settings, int64_t dim) {
+  const Config& config = checkpoint.config;
+  const std::string kind = settings.text("rope_type", "default");
+  const std::vector<std::string> kinds = {"default", "linear", "llama3", "yarn"};
+  if (std::ranges::count(kinds, kind) == 0) {
+    fail(config.source(), ": the RoPE type '", kind, "' is not supported; the types are ", join(kinds));
   }
-  if (rope.number("partial_rotary_factor", config.number("partial_rotary_factor", 1)) != 1 || head_dim % 2 != 0) {
-    fail(config.source(), ": RoPE must turn all of a head's ", head_dim,
+  if (settings.number("partial_rotary_factor", config.number("partial_rotary_factor", 1)) != 1 || dim % 2 != 0) {
+    fail(config.source(), ": RoPE must turn all of a head's ", dim,
          " elements, in pairs; partial RoPE is not supported");
   }
   const std::vector<float>& divisors = checkpoint.rope_divisors;
-  if (!divisors.empty() && std::ssize(divisors) != head_dim / 2) {
+  if (!divisors.empty() && std::ssize(divisors) != dim / 2) {
     fail(checkpoint.path, ": tensor rope_freqs has shape [", divisors.size(), "], but the configuration needs [",
-         head_dim / 2, "]");
+         dim / 2, "]");
   }
-  return graph.compute("frequencies", {head_dim / 2}, [&](ir::Axes i) {
-    Expr frequency = Expr(1.0F) / pow(setting(rope, "rope_theta", 10000), to_float(i[0] * 2) / head_dim);
-    if (kind == "linear") frequency = frequency / setting(rope, "factor");
-    if (kind == "llama3") frequency = llama3_scaled(frequency, rope);
-    Expr divisor = 1.0F;
-    for (int64_t pair = 0; pair < std::ssize(divisors); ++pair)
-      divisor = select(equal(i[0], pair), divisors[pair], divisor);
-    return frequency / divisor;
+  const ir::Tensor frequencies = pass.graph.compute("frequencies", {dim / 2}, [&](ir::Axes i) {
+    Expr frequency = Expr(1.0F) / pow(real(positive(settings, "rope_theta", 10000)), to_float(i[0] * 2) / dim);
+    if (kind == "linear") frequency = frequency / real(positive(settings, "factor"));
+    if (kind == "llama3") frequency = llama3_scaled(frequency, settings);
+    if (kind == "yarn") frequency = yarn_scaled(frequency, i[0], settings, stretch(config, settings), dim);
+    return frequency / entry(divisors, i[0]);
   });
+  return ops::rotation(pass.graph, pass.sequences, frequencies, static_cast<float>(magnitude(kind, config, settings)));
 }
 
 }  // namespace treadle::models

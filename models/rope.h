@@ -1,11 +1,14 @@
 #pragma once
 
-#include "import/checkpoint.h"
-#include "ir/graph.h"
+#include "models/family.h"
 
 namespace treadle::models {
 
-// The angle per position of each of a head's pairs, with the checkpoint's scaling. Refuses an unknown kind.
-ir::Tensor rope_frequencies(ir::Graph& graph, const import::Checkpoint& checkpoint, int64_t head_dim);
+// The rotation of the pass's tokens, for `dim` elements of a head, with the scaling that `settings` name. These are
+// a section like "rope_parameters". Refuses an unknown kind.
+ops::Rotation rope(const Pass& pass, const import::Checkpoint& checkpoint, const import::Config& settings, int64_t dim);
+
+// What YaRN multiplies queries and keys by when it stretches positions by `factor`.
+double yarn_magnitude(double factor, double mscale = 1);
 
 }  // namespace treadle::models

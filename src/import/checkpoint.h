@@ -21,6 +21,7 @@ struct TensorInfo {
   Path file;
   uint64_t offset = 0;
   uint64_t bytes = 0;
+  bool transposed = false;  // the file holds this matrix column by column; `shape` is that of the matrix
 };
 
 // A missing key and a null are the same. Errors name the file, the key and the value.
@@ -35,8 +36,12 @@ class Config {
   double number(std::string_view key, std::optional<double> fallback = {}) const;
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::optional<std::string> fallback = {}) const;
-  // A nested object; empty if missing.
+  // A list or nested object is empty if missing.
+  std::vector<double> numbers(std::string_view key) const;
+  std::vector<std::string> texts(std::string_view key) const;
   Config section(std::string_view key) const;
+  // With those members of a JSON object whose keys are absent here. A null is not replaced: it turns a default off.
+  Config with_defaults(std::string_view json) const;
   const std::string& source() const { return source_; }
   std::string dump() const;
 
@@ -57,6 +62,8 @@ struct Checkpoint {
   std::map<std::string, TensorInfo> tensors;
   // Llama's GGUF files order the rows of Q and K so that RoPE turns neighbours, and not the two halves of a head.
   bool rope_turns_neighbours = false;
+  // Gemma multiplies by 1 + a norm's weight. Its GGUF files hold that sum.
+  bool norms_hold_sum = false;
   // From a GGUF's rope_freqs tensor: what to divide each frequency by. Usually empty.
   std::vector<float> rope_divisors;
   // Every file that was read or that holds a tensor.

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "import/checkpoint.h"
@@ -25,6 +27,16 @@ template <typename T>
 T require(const Config& config, std::string_view key, std::optional<T> fallback) {
   if (!fallback) fail(config.source(), ": ", key, " is missing, and the model needs it");
   return std::move(*fallback);
+}
+
+template <typename T>
+std::vector<T> list(const Config& config, std::string_view key, const Json* value, bool (Json::*fits)() const noexcept,
+                    std::string_view expected) {
+  if (value == nullptr) return {};
+  if (!value->is_array() || !std::all_of(value->begin(), value->end(), std::mem_fn(fits))) {
+    refuse(config, key, *value, expected);
+  }
+  return value->get<std::vector<T>>();
 }
 
 }  // namespace
@@ -64,6 +76,20 @@ std::string Config::text(std::string_view key, std::optional<std::string> fallba
   if (value == nullptr) return require(*this, key, std::move(fallback));
   if (!value->is_string()) refuse(*this, key, *value, "a string");
   return value->get<std::string>();
+}
+
+std::vector<double> Config::numbers(std::string_view key) const {
+  return list<double>(*this, key, find(values_.get(), key), &Json::is_number, "a list of numbers");
+}
+
+std::vector<std::string> Config::texts(std::string_view key) const {
+  return list<std::string>(*this, key, find(values_.get(), key), &Json::is_string, "a list of strings");
+}
+
+Config Config::with_defaults(std::string_view json) const {
+  Json values = parse_json(json, "defaults");
+  if (values_) values.update(*values_);
+  return {values, source_};
 }
 
 Config Config::section(std::string_view key) const {

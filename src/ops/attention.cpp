@@ -46,13 +46,13 @@ std::vector<Expr> Sequences::slot(const Expr& token, const Expr& position, const
   return {page_table(one_sequence ? 0 : token, position / page_tokens), head, position % page_tokens, d};
 }
 
-Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& frequencies) {
+Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& frequencies, float magnitude) {
   const std::vector<Expr> extents = {graph.count, frequencies.width()};
   const Rotation result{graph.allocate("cosine", extents), graph.allocate("sine", extents)};
   graph.scatter("rotation", {extents.begin(), extents.end()}, [&](Axes i) {
     const Expr angle = to_float(sequences.position(i[0])) * frequencies(i[1]);
-    return std::vector<Assignment>{{result.cosine.name, {i[0], i[1]}, cos(angle)},
-                                   {result.sine.name, {i[0], i[1]}, sin(angle)}};
+    return std::vector<Assignment>{{result.cosine.name, {i[0], i[1]}, cos(angle) * magnitude},
+                                   {result.sine.name, {i[0], i[1]}, sin(angle) * magnitude}};
   });
   return result;
 }

@@ -28,12 +28,12 @@ struct KvCache {
   ir::Tensor values;
 };
 
-// The cosine and sine of each token's position times each frequency.
+// The cosine and sine of each token's position times each frequency, both multiplied by `magnitude`.
 struct Rotation {
   ir::Tensor cosine;
   ir::Tensor sine;
 };
-Rotation rotation(ir::Graph& graph, const Sequences& sequences, const ir::Tensor& frequencies);
+Rotation rotation(ir::Graph& graph, const Sequences& sequences, const ir::Tensor& frequencies, float magnitude = 1);
 
 // The two members of each pair that RoPE turns, both [tokens, heads * head_dim / 2]. As two products of one shape,
 // they meet in one thread, and the rotation is a plain epilogue.

@@ -17,6 +17,14 @@ Tensor map(Graph& graph, const std::string& hint, const Tensor& like, const ir::
   return graph.compute(hint, {like.extents[0], like.extents[1]}, formula);
 }
 
+Expr plus(const Expr& x, float offset) { return offset == 0 ? x : x + offset; }
+
+Expr gelu_of(const Expr& x) {
+  // (1 + tanh(u)) / 2 is the logistic function of 2u.
+  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+  return x / (exp((x + x * x * x * 0.044715F) * -kTwiceRootOfTwoOverPi) + 1);
+}
+
 // x, padded with zeros to `width`, as its rounding to 8 bits decodes.
 std::function<Expr(const Expr&, const Expr&)> rounded_to_bytes(Graph& graph, const Tensor& x, int64_t width) {
   const Expr tokens = x.extents[0];
@@ -73,12 +81,53 @@ Tensor add_bias(Graph& graph, const Tensor& x, const Weight& bias) {
   return map(graph, "biased", x, [&](Axes i) { return x(i[0], i[1]) + bias.at(graph, i[1], 0); });
 }
 
-Tensor rms_norm(Graph& graph, const Tensor& x, const Weight& scale, float epsilon) {
+Tensor multiply(Graph& graph, const Tensor& x, float factor) {
+  return map(graph, "multiplied", x, [&](Axes i) { return x(i[0], i[1]) * factor; });
+}
+
+Tensor soft_cap(Graph& graph, const Tensor& x, float cap) {
+  return map(graph, "capped", x, [&](Axes i) { return cap - 2 * cap / (exp(x(i[0], i[1]) * (2 / cap)) + 1); });
+}
+
+Tensor rms_norm(Graph& graph, const Tensor& x, const Weight& scale, float epsilon, float offset) {
   const Tensor squares = graph.reduce("squares", Reducer::kSum, {x.extents[0], x.width()},
                                       [&](Axes i) { return x(i[0], i[1]) * x(i[0], i[1]); });
   return map(graph, "normed", x, [&](Axes i) {
-    return x(i[0], i[1]) * (Expr(1.0F) / sqrt(squares(i[0]) / x.width() + epsilon)) * scale.at(graph, i[1], 0);
+    return x(i[0], i[1]) * (Expr(1.0F) / sqrt(squares(i[0]) / x.width() + epsilon)) *
+           plus(scale.at(graph, i[1], 0), offset);
   });
+}
+
+Halves rms_norm_heads(Graph& graph, const Halves& x, const Weight& scale, float epsilon, float offset) {
+  const int64_t half = scale.rows / 2;
+  const Tensor squares =
+      graph.reduce("squares", Reducer::kSum, {x.first.extents[0], x.first.width() / half, half}, [&](Axes i) {
+        const Expr first = x.first(i[0], i[1] * half + i[2]);
+        const Expr second = x.second(i[0], i[1] * half + i[2]);
+        return first * first + second * second;
+      });
+  const auto normed = [&](const Tensor& member, int64_t start) {
+    return map(graph, "normed", member, [&](Axes i) {
+      return member(i[0], i[1]) * (Expr(1.0F) / sqrt(squares(i[0], i[1] / half) / scale.rows + epsilon)) *
+             plus(scale.at(graph, i[1] % half + start, 0), offset);
+    });
+  };
+  return {normed(x.first, 0), normed(x.second, half)};
+}
+
+Tensor layer_norm(Graph& graph, const Tensor& x, const Weight& scale, const Weight& bias, float epsilon) {
+  const Tensor total =
+      graph.reduce("total", Reducer::kSum, {x.extents[0], x.width()}, [&](Axes i) { return x(i[0], i[1]); });
+  const Tensor centred = map(graph, "centred", x, [&](Axes i) { return x(i[0], i[1]) - total(i[0]) / x.width(); });
+  return add_bias(graph, rms_norm(graph, centred, scale, epsilon), bias);
+}
+
+Tensor gelu(Graph& graph, const Tensor& x) {
+  return map(graph, "gelu", x, [&](Axes i) { return gelu_of(x(i[0], i[1])); });
+}
+
+Tensor geglu(Graph& graph, const Tensor& gate, const Tensor& up) {
+  return map(graph, "gated", gate, [&](Axes i) { return gelu_of(gate(i[0], i[1])) * up(i[0], i[1]); });
 }
 
 Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {

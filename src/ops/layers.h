@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ops/attention.h"
 #include "ops/weight.h"
 
 namespace treadle::ops {
@@ -14,7 +15,20 @@ void copy(ir::Graph& graph, const ir::Tensor& from, const ir::Tensor& to);
 
 ir::Tensor add(ir::Graph& graph, const ir::Tensor& a, const ir::Tensor& b);
 ir::Tensor add_bias(ir::Graph& graph, const ir::Tensor& x, const Weight& bias);
-ir::Tensor rms_norm(ir::Graph& graph, const ir::Tensor& x, const Weight& scale, float epsilon);
+ir::Tensor multiply(ir::Graph& graph, const ir::Tensor& x, float factor);
+// cap * tanh(x / cap)
+ir::Tensor soft_cap(ir::Graph& graph, const ir::Tensor& x, float cap);
+
+// The normed values are multiplied by `offset` + `scale`.
+ir::Tensor rms_norm(ir::Graph& graph, const ir::Tensor& x, const Weight& scale, float epsilon, float offset = 0);
+// The same for each head. `scale` has a head's size, and its first half belongs to x.first.
+Halves rms_norm_heads(ir::Graph& graph, const Halves& x, const Weight& scale, float epsilon, float offset = 0);
+ir::Tensor layer_norm(ir::Graph& graph, const ir::Tensor& x, const Weight& scale, const Weight& bias, float epsilon);
+
+// In its approximation by tanh.
+ir::Tensor gelu(ir::Graph& graph, const ir::Tensor& x);
+// gelu(gate) * up
+ir::Tensor geglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
 // silu(gate) * up
 ir::Tensor swiglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
 
