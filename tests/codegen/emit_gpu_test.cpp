@@ -149,6 +149,22 @@ TEST(GpuInstructions, AShuffleNamesOnlyTheLanesThatComeToIt) {
   EXPECT_THAT(under(thread() / 2 < word_at("in", 0)), HasSubstr(", 1, 31, %r"));
 }
 
+TEST(GpuInstructions, ALoadForTheNextTurnStartsBeforeThisTurnsWork) {
+  const auto turn = [](const Expr& i) {
+    return ir::Body{store("ahead", 1, word_at("in", (i + 1) * kThreads + thread())),
+                    store("tile", thread(), word_at("ahead", 0) * word_at("tile", thread())),
+                    store("ahead", 0, word_at("ahead", 1))};
+  };
+  ir::Kernel kernel = kernel_of(
+      {store("ahead", 0, operand(0)), serial_loop("turn", 20, turn), store("out", thread(), word_at("tile", 0))},
+      {local("ahead", Type::kI32, 2), local("tile", Type::kI32, kThreads, ir::Scope::kShared)});
+  kernel.body[1].as<ir::Loop>()->loads_ahead = 1;
+  EXPECT_THAT(assembly(kernel, "cuda"),
+              ::testing::ContainsRegex("ld.global.*Loop Header.*ld.global.b32.*bar.warp.sync.*ld.shared"));
+  EXPECT_THAT(assembly(kernel, "rx7900xtx"),
+              ::testing::ContainsRegex("global_load.*Loop Header.*global_load.*ds_store.*vmcnt\\(0\\).*s_cbranch"));
+}
+
 TEST(GpuInstructions, EachMatrixRowIsOneInstruction) {
   std::set<std::string> emitted;
   for (const char* name : {"rocm:gfx1100", "rocm:gfx1201", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx950", "cuda"}) {

@@ -141,7 +141,8 @@ class Amdgpu final : public Gpu {
     return sums;
   }
 
-  void start_loads() override { build().intrinsic("llvm.amdgcn.sched.barrier", {}, {build().integer(0)}); }
+  void start_loads() override { keep_order(); }
+  void delay_copies() override { keep_order(); }
 
   void barrier() override {
     fence(LLVMAtomicOrderingRelease);
@@ -172,6 +173,9 @@ class Amdgpu final : public Gpu {
       default: return 0;
     }
   }
+
+  // LLVM moves no instruction across this.
+  void keep_order() { build().intrinsic("llvm.amdgcn.sched.barrier", {}, {build().integer(0)}); }
 
   // Of LDS alone, so that global loads stay in flight across a barrier.
   void fence(LLVMAtomicOrdering ordering) {

@@ -63,6 +63,8 @@ class Gpu : public InstructionSet {
   virtual Value exchange(const Exchange& step) = 0;
   // Starts earlier loads, unless invariant, before later accesses to shared memory. The whole subgroup must be here.
   virtual void start_loads() = 0;
+  // Keeps the copies that take those loads' values, and so the wait for them, below this point.
+  virtual void delay_copies() {}
   // All the new sums. `registers` are the operands of an ir::Op::kMatrix.
   virtual std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
                                                std::span<const Value> registers);

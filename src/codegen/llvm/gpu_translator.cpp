@@ -117,6 +117,7 @@ void GpuTranslator::write(const ir::Store& store, const std::vector<Value>& valu
   b.store(b.gather(elements), address_of(homes_.at(store.buffer), store.index, bits / 8),
           bits / 8 * static_cast<int>(values.size()));
   if (last_early_loads_.contains(&store) && !may_diverge()) gpu_.start_loads();
+  if (ends_of_turns_.contains(&store)) gpu_.delay_copies();
 }
 
 // Nothing in their own turn waits for these loads, so a compiler would move them to its end to save registers, or
@@ -131,7 +132,9 @@ void GpuTranslator::note_early_loads(const ir::Loop& loop) {
     early_loads_.insert(value->id);
     last = store;
   }
+  if (last == nullptr) return;
   last_early_loads_.insert(last);
+  ends_of_turns_.insert(loop.body.back().as<ir::Store>());
 }
 
 void GpuTranslator::emit_loop(const ir::Loop& loop) {

@@ -39,6 +39,7 @@ class GpuTranslator final : public Translator {
   std::vector<ir::Expr> controls_;               // the conditions and extents around the current statement
   std::set<ir::ExprId> early_loads_;             // for a later turn of their loop
   std::set<const ir::Store*> last_early_loads_;  // the store that takes the last of each loop's
+  std::set<const ir::Store*> ends_of_turns_;     // of those loops
 };
 
 }  // namespace treadle::codegen::llvm_ir
