@@ -24,14 +24,14 @@ const ops::WeightFormat* declared_format(const import::Config& config) {
 
 Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random)
     : checkpoint_(checkpoint), quantization_(ops::find_format(quantization)), random_(random) {
-  if (checkpoint.config.has("quantization_config")) {
+  if (checkpoint.config.has("quantization_config") && !(random && quantization_ != nullptr)) {
     fail(checkpoint.config.source(), ": the quantization '",
          checkpoint.config.section("quantization_config").text("quant_method", "unnamed"),
          "' is not supported; use the model's f32, f16 or bf16 weights, or a GGUF file");
   }
 }
 
-const NeededTensor& Weights::need(const std::string& tensor, const std::vector<int64_t>& shape) {
+const NeededTensor& Weights::need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize) {
   NeededTensor needed{shape, declared_format(checkpoint_.config)};
   if (const auto found = checkpoint_.tensors.find(tensor); found != checkpoint_.tensors.end()) {
     const import::TensorInfo& stored = found->second;
@@ -50,7 +50,8 @@ const NeededTensor& Weights::need(const std::string& tensor, const std::vector<i
          "]");
   }
   // Decoding to f32 loses nothing, so it waits until the weights are loaded.
-  if (shape.size() > 1 && quantization_ != nullptr && quantization_ != f32()) needed.format = quantization_;
+  if (may_quantize && shape.size() > 1 && quantization_ != nullptr && quantization_ != f32())
+    needed.format = quantization_;
   return tensors_[tensor] = needed;
 }
 
@@ -61,6 +62,30 @@ ops::Weight Weights::matrix(const std::string& tensor, int64_t rows, int64_t col
 
 ops::Weight Weights::vector(const std::string& tensor, int64_t size) {
   return {tensor, size, 1, f32(), tensor, need(tensor, {size}).format};
+}
+
+ops::Weight Weights::exact_matrix(const std::string& tensor, int64_t rows, int64_t columns) {
+  return {tensor, rows, columns, f32(), tensor, need(tensor, {rows, columns}, false).format};
+}
+
+ops::Weight Weights::stack(const std::string& tensor, int64_t matrices, int64_t rows, int64_t columns,
+                           const std::function<std::string(int64_t)>& part) {
+  ops::Weight weight{.name = tensor, .rows = rows, .columns = columns, .tensor = tensor, .matrices = matrices};
+  if (!part || has(tensor) || checkpoint_.tensors.empty()) {
+    weight.stored = need(tensor, {matrices, rows, columns}).format;
+    weight.matrix_stride = rows;
+  }
+  for (int64_t i = 0; weight.matrix_stride == 0 && i < matrices; ++i) {
+    weight.tensor = weight.own_tensors.emplace_back(part(i));
+    const ops::WeightFormat* stored = need(weight.tensor, {rows, columns}).format;
+    if (i > 0 && stored != weight.stored) {
+      fail(checkpoint_.path, ": tensor ", weight.tensor, " is stored as ", stored->name, " and ", part(0), " as ",
+           weight.stored->name, "; the experts of a layer must have one format");
+    }
+    weight.stored = stored;
+  }
+  weight.format = quantization_ == f32() ? f32() : weight.stored;
+  return weight;
 }
 
 ops::Weight Weights::rows_of(ops::Weight whole, const std::string& part, int64_t rows,

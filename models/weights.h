@@ -16,6 +16,7 @@ struct NeededTensor {
 
   // A vector has one column.
   int64_t columns() const { return shape.size() > 1 ? shape.back() : 1; }
+  int64_t rows() const { return shape.size() > 2 ? shape[0] * shape[1] : shape[0]; }
   bool is_as_stored() const { return source != nullptr && source->format == format->name; }
 };
 
@@ -28,6 +29,11 @@ class Weights {
   bool has(const std::string& tensor) const { return checkpoint_.tensors.contains(tensor); }
   ops::Weight matrix(const std::string& tensor, int64_t rows, int64_t columns);
   ops::Weight vector(const std::string& tensor, int64_t size);
+  // Never quantized, and multiplied in f32.
+  ops::Weight exact_matrix(const std::string& tensor, int64_t rows, int64_t columns);
+  // From one tensor of three dimensions or, if there is none, from the tensors that `part` names.
+  ops::Weight stack(const std::string& tensor, int64_t matrices, int64_t rows, int64_t columns,
+                    const std::function<std::string(int64_t)>& part = {});
   // Some rows of `whole` as a weight of their own. `part` tells it from other such weights.
   static ops::Weight rows_of(ops::Weight whole, const std::string& part, int64_t rows,
                              std::function<ir::Expr(const ir::Expr&)> stored_row);
@@ -41,7 +47,7 @@ class Weights {
   const std::map<std::string, ops::Weight>& used() const { return used_; }
 
  private:
-  const NeededTensor& need(const std::string& tensor, const std::vector<int64_t>& shape);
+  const NeededTensor& need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize = true);
 
   const import::Checkpoint& checkpoint_;
   const ops::WeightFormat* quantization_;

@@ -73,7 +73,7 @@ class LibraryBuilder {
     std::vector<ir::Buffer> planes;
     for (const ops::Field& field : weight.format->fields)
       planes.push_back(scheduled_.placement(weight.plane_name(field)));
-    Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).shape[0], planes);
+    Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).rows(), planes);
     const size_t entry = kernels_.add(to_string(packing.algorithm), [&] {
       work_.push_back(count_work(packing.algorithm));
       return schedule_packing(packing, planes, target_);

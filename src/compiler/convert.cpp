@@ -181,8 +181,8 @@ void Converter::append(const models::NeededTensor& tensor, OutputFile& file) {
   const auto after = cpu_->allocate(most * to_bytes + kOverrun, runtime::Memory::kHost);
   const std::array arguments = {runtime::BufferRef{before.get()}, runtime::BufferRef{after.get()}};
   const InputFile input(tensor.source->file);
-  for (int64_t first = 0; first < tensor.shape[0]; first += most) {
-    const std::array rows = {static_cast<int32_t>(std::min(most, tensor.shape[0] - first))};
+  for (int64_t first = 0; first < tensor.rows(); first += most) {
+    const std::array rows = {static_cast<int32_t>(std::min(most, tensor.rows() - first))};
     input.read(tensor.source->offset + first * from_bytes, before->mapped().first(rows[0] * from_bytes));
     const auto list = cpu_->record();
     list->launch(*convert.kernel, arguments, rows, group_count(convert.per_lane, rows));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include "ir/definition.h"
 #include "ops/stored_matrix.h"
@@ -19,6 +20,16 @@ constexpr int64_t kSliceBytes = 8 << 20;
 constexpr int64_t kLeastTileBytes = 16 << 10;
 
 int64_t per_word(const Buffer& plane) { return 32 / bits_of(plane.type); }
+
+std::vector<Buffer> of_one_matrix(std::vector<Buffer> planes) {
+  for (Buffer& plane : planes) {
+    if (plane.shape.size() == 2) continue;
+    plane.shape.erase(plane.shape.begin());
+    plane.layout.digits.erase(plane.layout.digits.begin());
+    for (ir::Digit& digit : plane.layout.digits) --digit.dimension;
+  }
+  return planes;
+}
 
 // The fewest rows that fill a run of whole words; 0 if rows are not the slowest digit.
 int64_t panel_rows(const Buffer& plane) {
@@ -74,7 +85,25 @@ Expr packed_word(const ops::Weight& weight, const ops::Field& field, const Buffe
 
 }  // namespace
 
-Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::vector<Buffer>& planes) {
+void separate_matrices(Buffer& plane) {
+  ir::Layout layout = plane.effective_layout();
+  std::erase_if(layout.digits, [](const ir::Digit& digit) { return digit.dimension == 0; });
+  if (layout.digits.empty()) layout.digits = {{1, 1, 1}};
+  if (layout.size() % per_word(plane) != 0) {
+    // The slowest digit of a dimension may grow.
+    const int dimension = layout.digits[0].dimension;
+    const auto top = std::ranges::max_element(
+        layout.digits, {}, [&](const ir::Digit& d) { return d.dimension == dimension ? d.stride * d.extent : 0; });
+    top->extent = round_up(top->extent, per_word(plane));
+  }
+  layout.digits.insert(layout.digits.begin(), {0, 1, plane.shape[0]});
+  plane.layout = std::move(layout);
+}
+
+Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::vector<Buffer>& whole_planes) {
+  const std::vector<Buffer> planes = of_one_matrix(whole_planes);
+  const int64_t matrices = std::max<int64_t>(weight.matrices, 1);
+  stored_rows -= (matrices - 1) * weight.matrix_stride;
   const int64_t rows = tile_rows(weight, planes);
   const int64_t tiles = ceil_div(weight.rows, rows);
   const int64_t row_bytes = weight.stored->row_bytes(weight.columns);
@@ -91,19 +120,19 @@ Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::
     packing.steps.push_back({.source_offset = static_cast<uint64_t>(source.low * row_bytes),
                              .source_bytes = static_cast<uint64_t>(source_rows * row_bytes),
                              .scalars = {static_cast<int32_t>(first / step_tiles), static_cast<int32_t>(count),
-                                         static_cast<int32_t>(source.low)}});
+                                         static_cast<int32_t>(source.low), 0}});
   }
 
   ir::Kernel& kernel = packing.algorithm;
   kernel.scalars = {ir::variable("step", {0, std::ssize(packing.steps) - 1}), ir::variable("tiles", {0, step_tiles}),
-                    ir::variable("first_row", {0, stored_rows - 1})};
+                    ir::variable("first_row", {0, stored_rows - 1}), ir::variable("matrix", {0, matrices - 1})};
   kernel.buffers.push_back({.name = "slice", .type = ir::Type::kU8, .shape = {slice_rows, row_bytes}, .argument = 0});
   for (size_t i = 0; i < planes.size(); ++i) {
     const ops::Field& field = weight.format->fields[i];
     const int64_t words = ceil_div(planes[i].effective_layout().size(), per_word(planes[i]));
     kernel.buffers.push_back({.name = field.name,
                               .type = ir::Type::kI32,
-                              .shape = {words},
+                              .shape = {matrices, words},
                               .argument = 1,
                               .byte_offset = planes[i].byte_offset,
                               .written = true});
@@ -112,7 +141,18 @@ Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::
     const Expr word = (kernel.scalars[0] * step_tiles + tile.variable) * within.extent + within.variable;
     const Expr value = packed_word(weight, field, planes[i], word, kernel.scalars[2]);
     kernel.body.push_back(
-        ir::Definition{{tile, within}, {}, {field.name, word < words, {{field.name, {word}, value}}}}.statement());
+        ir::Definition{{tile, within}, {}, {field.name, word < words, {{field.name, {kernel.scalars[3], word}, value}}}}
+            .statement());
+  }
+
+  const std::vector<runtime::PackStep> steps_of_one = std::exchange(packing.steps, {});
+  for (int32_t matrix = 0; matrix < matrices; ++matrix) {
+    for (runtime::PackStep step : steps_of_one) {
+      step.source_offset += matrix * weight.matrix_stride * row_bytes;
+      step.scalars.back() = matrix;
+      if (!weight.own_tensors.empty()) step.tensor = weight.own_tensors[matrix];
+      packing.steps.push_back(std::move(step));
+    }
   }
   return packing;
 }
@@ -127,7 +167,7 @@ ir::Kernel schedule_packing(const Packing& packing, const std::vector<Buffer>& p
   for (size_t i = 0; i < planes.size(); ++i) {
     const std::vector<ir::Loop> loops = as_definition(packing.algorithm.body[i]).value().spatial;
     schedule.parallel(loops[0].name());
-    if (const std::vector<int64_t> digits = word_digits(planes[i]); !digits.empty())
+    if (const std::vector<int64_t> digits = word_digits(of_one_matrix(planes)[i]); !digits.empty())
       schedule.split(loops[1].name(), digits);
   }
   return schedule.kernel();

@@ -15,6 +15,9 @@ struct Packing {
   std::vector<runtime::PackStep> steps;  // without their kernel and groups
 };
 
+// Changes the layout of a stack's plane so that each matrix has a run of whole words to itself, as packing needs.
+void separate_matrices(ir::Buffer& plane);
+
 // `planes` has a buffer for each field of the weight's format, with its layout and offset.
 Packing plan_packing(const ops::Weight& weight, int64_t stored_rows, const std::vector<ir::Buffer>& planes);
 ir::Kernel schedule_packing(const Packing& packing, const std::vector<ir::Buffer>& planes,

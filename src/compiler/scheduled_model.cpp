@@ -3,6 +3,7 @@
 #include <charconv>
 #include <ranges>
 
+#include "compiler/pack_weight.h"
 #include "import/environment.h"
 #include "ir/print.h"
 #include "schedule/rules/default_schedule.h"
@@ -34,6 +35,7 @@ ScheduledModel::ScheduledModel(const Model& model, const target::Target& target,
     int64_t offset = 0;
     for (const ops::Field& field : weight.format->fields) {
       ir::Buffer& plane = placements_.at(weight.plane_name(field));
+      if (weight.matrices != 0) separate_matrices(plane);
       plane.byte_offset = offset;
       offset += round_up(plane.bytes(), 256);
     }

@@ -12,13 +12,13 @@ using ir::Graph;
 using ir::Reducer;
 using ir::Tensor;
 
-// An f16 that overflowed would turn into a NaN further on.
+}  // namespace
+
 Expr fitted(const Expr& value, const Tensor& into) {
   constexpr float kLargestHalf = 65504;
   return into.type == ir::Type::kF16 ? min(max(value, -kLargestHalf), kLargestHalf) : value;
 }
 
-// Stores each turned pair through `place(token, head, element)`.
 void scatter_rotated(Graph& graph, const Halves& x, const Rotation& by, const Tensor& into,
                      const std::function<std::vector<Expr>(const Expr&, const Expr&, const Expr&)>& place) {
   const int64_t half = by.cosine.width();
@@ -33,8 +33,6 @@ void scatter_rotated(Graph& graph, const Halves& x, const Rotation& by, const Te
         {into.name, place(i[0], i[1] / half, pair + half), fitted(b * cosine + a * sine, into)}};
   });
 }
-
-}  // namespace
 
 Expr Sequences::position(const Expr& token) const {
   // The clamp gives the simplifier bounds, and keeps a stale entry harmless.
@@ -83,16 +81,17 @@ Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const S
   const Expr tokens = graph.count;
   const int64_t heads = cache.keys.extents[1]->integer;
   const int64_t head_dim = cache.keys.width();
+  const int64_t value_dim = cache.values.width();
   const int64_t sharing = queries.width() / (heads * head_dim);
   // Axes: token, cached head, query head among those that share it, then a position or an element.
-  const auto column = [&](Axes i, const Expr& d) { return (i[1] * sharing + i[2]) * head_dim + d; };
+  const auto head = [&](Axes i) { return i[1] * sharing + i[2]; };
   const ir::Extent length([&](Axes i) {
     return min(sequences.position(sequences.one_sequence ? tokens - 1 : i[0]) + 1,
                std::min(sequences.max_length, sequences.longest));
   });
 
   const Tensor scores = graph.reduce("scores", Reducer::kSum, {tokens, heads, sharing, length, head_dim}, [&](Axes i) {
-    return queries(i[0], column(i, i[4])) * cache.keys.at(sequences.slot(i[0], i[3], i[1], i[4]));
+    return queries(i[0], head(i) * head_dim + i[4]) * cache.keys.at(sequences.slot(i[0], i[3], i[1], i[4]));
   });
   const auto masked = [&](Axes i, const Expr& j) {
     Expr score = scores(i[0], i[1], i[2], j) * scoring.scale;
@@ -107,14 +106,14 @@ Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const S
   const auto weight = [&](Axes i, const Expr& j) { return exp(masked(i, j) - peak(i[0], i[1], i[2])); };
   const Tensor total =
       graph.reduce("total", Reducer::kSum, {tokens, heads, sharing, length}, [&](Axes i) { return weight(i, i[3]); });
-  const Tensor mixed = graph.reduce("mixed", Reducer::kSum, {tokens, heads, sharing, head_dim, length}, [&](Axes i) {
+  const Tensor mixed = graph.reduce("mixed", Reducer::kSum, {tokens, heads, sharing, value_dim, length}, [&](Axes i) {
     return weight(i, i[4]) * cache.values.at(sequences.slot(i[0], i[4], i[1], i[3]));
   });
 
-  const Tensor result = graph.allocate("attended", {tokens, queries.width()});
-  graph.scatter("attended", {tokens, heads, sharing, head_dim}, [&](Axes i) {
+  const Tensor result = graph.allocate("attended", {tokens, heads * sharing * value_dim});
+  graph.scatter("attended", {tokens, heads, sharing, value_dim}, [&](Axes i) {
     const Expr value = mixed(i[0], i[1], i[2], i[3]) * (Expr(1.0F) / total(i[0], i[1], i[2]));
-    return std::vector<Assignment>{{result.name, {i[0], column(i, i[3])}, value}};
+    return std::vector<Assignment>{{result.name, {i[0], head(i) * value_dim + i[3]}, value}};
   });
   return result;
 }

@@ -42,6 +42,12 @@ struct Halves {
   ir::Tensor second;
 };
 
+// `value`, kept within what `into` can hold. An f16 that overflowed would turn into a NaN further on.
+ir::Expr fitted(const ir::Expr& value, const ir::Tensor& into);
+// Stores each turned pair at `place(token, head, element)`.
+void scatter_rotated(
+    ir::Graph& graph, const Halves& x, const Rotation& by, const ir::Tensor& into,
+    const std::function<std::vector<ir::Expr>(const ir::Expr&, const ir::Expr&, const ir::Expr&)>& place);
 // Gives [tokens, heads * head_dim].
 ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by);
 // Writes the rotated keys, and the values, at each token's position.
@@ -54,7 +60,7 @@ struct Scoring {
   float soft_cap = 0;  // if not 0, a score s becomes soft_cap * tanh(s / soft_cap)
   int64_t window = 0;  // if not 0, a token sees this many, itself included
 };
-// Causal attention of queries [tokens, heads * head_dim]. The cache may have fewer heads.
+// Causal attention of queries [tokens, heads * head_dim]. The cache may have fewer heads, and narrower values.
 ir::Tensor attend(ir::Graph& graph, const ir::Tensor& queries, const KvCache& cache, const Sequences& sequences,
                   const Scoring& scoring);
 

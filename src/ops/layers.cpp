@@ -1,6 +1,6 @@
 #include "ops/layers.h"
 
-#include "support/arithmetic.h"
+#include "ops/operand.h"
 
 namespace treadle::ops {
 namespace {
@@ -10,8 +10,6 @@ using ir::Expr;
 using ir::Graph;
 using ir::Reducer;
 using ir::Tensor;
-
-constexpr int64_t kActivationGroup = 32;
 
 Tensor map(Graph& graph, const std::string& hint, const Tensor& like, const ir::Formula& formula) {
   return graph.compute(hint, {like.extents[0], like.extents[1]}, formula);
@@ -23,37 +21,6 @@ Expr gelu_of(const Expr& x) {
   // (1 + tanh(u)) / 2 is the logistic function of 2u.
   constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
   return x / (exp((x + x * x * x * 0.044715F) * -kTwiceRootOfTwoOverPi) + 1);
-}
-
-// x, padded with zeros to `width`, as its rounding to 8 bits decodes.
-std::function<Expr(const Expr&, const Expr&)> rounded_to_bytes(Graph& graph, const Tensor& x, int64_t width) {
-  const Expr tokens = x.extents[0];
-  const auto padded = [&](const Expr& t, const Expr& k) { return select(k < x.width(), x(t, k), 0); };
-  // The floor keeps the reciprocal finite for a group of zeros.
-  const Tensor step = graph.reduce(
-      "step", Reducer::kMax, {tokens, width / kActivationGroup, kActivationGroup},
-      [&](Axes i) { return abs(padded(i[0], i[1] * kActivationGroup + i[2])) * (1.0F / 127); }, 1e-30F);
-  const Tensor bytes = graph.compute(
-      "bytes", {tokens, width},
-      [&](Axes i) { return to_int(round(padded(i[0], i[1]) * (Expr(1.0F) / step(i[0], i[1] / kActivationGroup)))); },
-      ir::Type::kI8);
-  return [=](const Expr& t, const Expr& k) { return to_float(bytes(t, k)) * step(t, k / kActivationGroup); };
-}
-
-// Each token is scaled to fit, so no activation overflows.
-Tensor linear_on_halves(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {
-  constexpr float kLargest = 1024;
-  const Expr tokens = x.extents[0];
-  const int64_t width = round_up(weight.columns, kActivationGroup);
-  const Tensor step = graph.reduce(
-      "step", Reducer::kMax, {tokens, x.width()}, [&](Axes i) { return abs(x(i[0], i[1])) * (1 / kLargest); }, 1e-30F);
-  const Tensor halves = graph.compute(
-      "halves", {tokens, width},
-      [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / step(i[0])), 0); }, ir::Type::kF16);
-  const Tensor sums = graph.reduce(hint, Reducer::kSum, {tokens, weight.rows, width}, [&](Axes i) {
-    return halves(i[0], i[2]) * select(i[2] < weight.format->padded(weight.columns), weight.at(graph, i[1], i[2]), 0);
-  });
-  return map(graph, "scaled", sums, [&](Axes i) { return sums(i[0], i[1]) * step(i[0]); });
 }
 
 }  // namespace
@@ -138,14 +105,11 @@ Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {
 }
 
 Tensor linear(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {
-  if (graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
-    return linear_on_halves(graph, hint, x, weight);
-  }
-  const int64_t width = weight.format->padded(weight.columns);
-  std::function<Expr(const Expr&, const Expr&)> input = x;
-  if (weight.format->is_quantized()) input = rounded_to_bytes(graph, x, width);
-  return graph.reduce(hint, Reducer::kSum, {x.extents[0], weight.rows, width},
-                      [&](Axes i) { return input(i[0], i[2]) * weight.at(graph, i[1], i[2]); });
+  const Operand operand(graph, x, weight);
+  const Tensor sums = graph.reduce(hint, Reducer::kSum, {x.extents[0], weight.rows, operand.depth()},
+                                   [&](Axes i) { return operand.term(i[0], i[2], weight.at(graph, i[1], i[2])); });
+  if (!operand.is_scaled()) return sums;
+  return map(graph, "scaled", sums, [&](Axes i) { return operand.finish(i[0], sums(i[0], i[1])); });
 }
 
 Tensor argmax(Graph& graph, const Tensor& x) {

@@ -32,9 +32,7 @@ ir::Tensor geglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up)
 // silu(gate) * up
 ir::Tensor swiglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
 
-// x times the transposed weight. Against a quantized weight, x is rounded to 8 bits in groups of 32, so that
-// schedules can use integer dot instructions. If the graph allows f16 operands, x is instead scaled and rounded to
-// those.
+// x times the transposed weight. operand.h says how x is rounded.
 ir::Tensor linear(ir::Graph& graph, const std::string& hint, const ir::Tensor& x, const Weight& weight);
 
 // The index of the first largest entry of each of the graph's rows, or the width if it has none.

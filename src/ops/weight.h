@@ -19,10 +19,17 @@ struct Weight {
   const WeightFormat* stored = nullptr;  // that tensor's format; if it differs, `format` is f32
   std::function<ir::Expr(const ir::Expr& row)> stored_row = [](const ir::Expr& row) { return row; };
 
+  // A stack of such matrices, for experts or heads, has a first dimension more. They lie `matrix_stride` rows apart
+  // in `tensor`, or else each has a tensor of its own.
+  int64_t matrices = 0;
+  int64_t matrix_stride = 0;
+  std::vector<std::string> own_tensors;
+
   std::string plane_name(const Field& field) const;
   std::vector<int64_t> plane_shape(const Field& field) const;
   // The decoded element. It declares the planes in `graph`.
   ir::Expr at(ir::Graph& graph, const ir::Expr& row, const ir::Expr& column) const;
+  ir::Expr at(ir::Graph& graph, const ir::Expr& matrix, const ir::Expr& row, const ir::Expr& column) const;
 };
 
 }  // namespace treadle::ops

@@ -38,7 +38,7 @@ void fields(Archive& archive, Value& x) {
   } else if constexpr (std::same_as<T, BufferPlan>) {
     archive(x.name, x.role, x.bytes, x.tensor, x.pack, x.contents);
   } else if constexpr (std::same_as<T, PackStep>) {
-    archive(x.kernel, x.source_offset, x.source_bytes, x.scalars, x.groups);
+    archive(x.kernel, x.source_offset, x.source_bytes, x.scalars, x.groups, x.tensor);
   } else if constexpr (std::same_as<T, Function>) {
     archive(x.name, x.max_count, x.max_length, x.launches);
   } else if constexpr (std::same_as<T, Launch>) {

@@ -56,6 +56,7 @@ struct PackStep {
   uint64_t source_bytes = 0;
   std::vector<int32_t> scalars;
   int64_t groups = 0;
+  std::string tensor;  // if not the buffer's
 };
 
 struct BufferPlan {

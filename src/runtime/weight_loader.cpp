@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
 
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -35,24 +34,24 @@ WeightLoader::WeightLoader(Device& device, const Package& package, const Library
     : device_(device), package_(package) {
   for (const StoredTensor& tensor : package.manifest.tensors) tensors_[tensor.name] = &tensor;
   for (const BufferPlan& plan : library.buffers) {
-    if (plan.role == BufferPlan::Role::kWeight) check(plan);
+    for (const PackStep& step : plan.pack) check(source_of(plan, step), step);
   }
   const uint64_t bytes = slice_buffer_bytes(library);
   staging_ = device.allocate(bytes, Memory::kHost);
   if (device.info().kind != DeviceKind::kCpu) device_slice_ = device.allocate(bytes, Memory::kDevice);
 }
 
-void WeightLoader::check(const BufferPlan& plan) const {
-  const auto found = tensors_.find(plan.tensor);
-  if (found == tensors_.end()) {
-    fail(package_.folder, ": the manifest lacks tensor ", plan.tensor, "; compile the model again");
-  }
-  const StoredTensor& tensor = *found->second;
-  for (const PackStep& step : plan.pack) {
-    if (step.source_offset + step.source_bytes > tensor.bytes) {
-      fail(package_.folder, ": tensor ", tensor.name, " has ", tensor.bytes, " bytes, and the library reads ",
-           step.source_offset + step.source_bytes, "; compile the model again");
-    }
+const StoredTensor& WeightLoader::source_of(const BufferPlan& plan, const PackStep& step) const {
+  const std::string& name = step.tensor.empty() ? plan.tensor : step.tensor;
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) fail(package_.folder, ": the manifest lacks tensor ", name, "; compile the model again");
+  return *found->second;
+}
+
+void WeightLoader::check(const StoredTensor& tensor, const PackStep& step) const {
+  if (step.source_offset + step.source_bytes > tensor.bytes) {
+    fail(package_.folder, ": tensor ", tensor.name, " has ", tensor.bytes, " bytes, and the library reads ",
+         step.source_offset + step.source_bytes, "; compile the model again");
   }
   if (tensor.pattern >= 0) return;
   const Path file = package_.folder / tensor.file;
@@ -66,15 +65,13 @@ void WeightLoader::check(const BufferPlan& plan) const {
 }
 
 void WeightLoader::load(const BufferPlan& plan, std::span<const std::unique_ptr<Kernel>> kernels, Buffer& weight) {
-  const StoredTensor& tensor = *tensors_.at(plan.tensor);
-  std::optional<InputFile> file;
-  if (tensor.pattern < 0) file.emplace(package_.folder / tensor.file);
   const std::array arguments = {BufferRef{device_slice_ ? device_slice_.get() : staging_.get()}, BufferRef{&weight}};
   for (const PackStep& step : plan.pack) {
     if (step.groups == 0) continue;
     const std::span<std::byte> slice = staging_->mapped().first(step.source_bytes);
-    if (file) {
-      file->read(tensor.offset + step.source_offset, slice);
+    const StoredTensor& tensor = source_of(plan, step);
+    if (tensor.pattern < 0) {
+      InputFile(package_.folder / tensor.file).read(tensor.offset + step.source_offset, slice);
     } else {
       tile(package_.manifest.patterns[tensor.pattern], step.source_offset, slice);
     }

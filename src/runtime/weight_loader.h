@@ -21,7 +21,8 @@ class WeightLoader {
   void load(const BufferPlan& plan, std::span<const std::unique_ptr<Kernel>> kernels, Buffer& weight);
 
  private:
-  void check(const BufferPlan& plan) const;
+  const StoredTensor& source_of(const BufferPlan& plan, const PackStep& step) const;
+  void check(const StoredTensor& tensor, const PackStep& step) const;
 
   Device& device_;
   const Package& package_;

@@ -94,9 +94,10 @@ Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, in
   for (const std::vector<Loop>& loops : {definition.spatial, definition.reduction}) {
     std::ranges::copy_if(loops, std::back_inserter(axes), [&](const Loop& loop) { return uses(factor, loop.name()); });
   }
+  std::set<Name> unused = loops_in({site.statement()});
+  for (const Loop& axis : axes) unused.erase(axis.name());
   for (const Loop& axis : axes) {
-    if (uses_any(axis.extent, loops_in({site.statement()})))
-      fail("cache_operand: the extent of loop ", axis.name(), " depends on another");
+    if (uses_any(axis.extent, unused)) fail("cache_operand: the extent of loop ", axis.name(), " depends on another");
   }
   FreshNames fresh(kernel);
   Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));

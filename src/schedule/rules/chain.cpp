@@ -65,7 +65,8 @@ class ChainRule {
   }
 
   void apply() {
-    const int64_t budget = s_->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? 8 : s_.target.vector_registers * 3 / 8);
+    const int64_t budget =
+        s_->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? rows_on_gpu() : s_.target.vector_registers * 3 / 8);
     const std::optional<Chain> combining = cut_into_parts(row_tile(s_, chain_, budget));
     const std::vector<int64_t> tile = row_tile(s_, chain_, budget);
     const Axes output = s_.axes(chain_.output);
@@ -101,12 +102,28 @@ class ChainRule {
   }
 
  private:
-  // Returns the old blocks, which now combine the parts.
-  std::optional<Chain> cut_into_parts(const std::vector<int64_t>& tile) {
-    constexpr int64_t kLongPass = 1024;
+  static constexpr int64_t kLongPass = 1024;
+
+  int64_t group_count(const std::vector<int64_t>& tile) const {
     const Axes mixed = s_.axes(chain_.mixed);
     int64_t groups = 1;
     for (size_t i = 0; i < rank_; ++i) groups *= ceil_div(s_.extent(mixed.spatial[i]), tile[i]);
+    return groups;
+  }
+
+  // Rows that share a group share its loads, but that is no gain while most of the device has no group.
+  int64_t rows_on_gpu() const {
+    constexpr int64_t kMostParts = 32;
+    const int64_t parts = s_.extent(s_.axes(chain_.mixed).reduction) < kLongPass ? 1 : kMostParts;
+    int64_t rows = width_ > 256 ? 4 : 8;
+    while (rows > 1 && group_count(row_tile(s_, chain_, rows)) * parts < s_.target.compute_units) rows /= 2;
+    return rows;
+  }
+
+  // Returns the old blocks, which now combine the parts.
+  std::optional<Chain> cut_into_parts(const std::vector<int64_t>& tile) {
+    const Axes mixed = s_.axes(chain_.mixed);
+    const int64_t groups = group_count(tile);
     if (!gpu_ || s_.extent(mixed.reduction) < kLongPass || s_.extent(mixed.spatial[0]) > tile[0] * 4 || tile[0] > 1)
       return {};
     const int64_t fit =

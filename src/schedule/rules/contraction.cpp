@@ -74,13 +74,16 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   // The tokens of one pass over the weights should stay in the second-level cache.
   const int64_t token_bytes = s.extent(roles_of(s, product.sum).depth) * 4 / (factored ? 3 : 1);
   const int64_t block_bytes = s->choose("cpu.block_kb", {128, 256, 512, 1024}, 256) * 1024;
-  const int64_t tiles = std::clamp<int64_t>(block_bytes / (token_bytes * tile),
-                                            std::min<int64_t>(4, ceil_div(tokens, tile)), ceil_div(tokens, tile));
+  const int64_t tiles = has_uneven_tokens(s, product)
+                            ? 1
+                            : std::clamp<int64_t>(block_bytes / (token_bytes * tile),
+                                                  std::min<int64_t>(4, ceil_div(tokens, tile)), ceil_div(tokens, tile));
 
   const std::vector<Names> t = split_tokens(s, out, {tiles, tile});
   const Names n = s->split(out.row, {1, vectors, lanes});
-  s->reorder(t[0] + Names{n[0]} + t[1] + Names{n[1]} + t[2] + Names{n[2], n[3]});
-  s->parallel(s->fuse(out.batch + t[0] + Names{n[0]}));
+  const bool uneven = has_uneven_tokens(s, product);
+  s->reorder((uneven ? Names{n[0]} + t[0] : t[0] + Names{n[0]}) + t[1] + Names{n[1]} + t[2] + Names{n[2], n[3]});
+  s->parallel(s->fuse(out.batch + (uneven ? Names() : t[0]) + Names{n[0]}));
   s->unroll(t[2] + Names{n[2]});
   s.to_lanes(n[3]);
 
@@ -104,14 +107,20 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   }
 }
 
+// As many as share `runs` with little left over, since the weights are padded to a whole turn of the lanes.
+int64_t lanes_for(int64_t runs, int64_t most) {
+  int64_t lanes = std::min(most, power_of_two_above(runs));
+  while (lanes > 4 && round_up(runs, lanes) * 8 > runs * 9) lanes /= 2;
+  return lanes;
+}
+
 // Returns the group loop.
 Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups) {
   const int64_t tokens = token_count(s, product);
   const bool factored = !product.dots.empty();
   const Roles out = roles_of(s, product.output);
   const int64_t run = factored ? 1 : 128 / narrowest_operand_bits(s, product.sum);
-  const int64_t lanes =
-      std::min(s.lanes(), power_of_two_above(ceil_div(s.extent(roles_of(s, product.sum).depth), run)));
+  const int64_t lanes = lanes_for(ceil_div(s.extent(roles_of(s, product.sum).depth), run), s.lanes());
   const int64_t teams = threads / lanes;
   const int64_t tile = std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, 8));
   const int64_t together =
@@ -121,7 +130,7 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const std::vector<Names> t = split_tokens(s, out, {tile});
   const Names n = s->split(out.row, {turns, teams, together});
   s->reorder(Names{n[0]} + t[0] + Names{n[1], n[2]} + t[1] + Names{n[3]});
-  Name group = s->fuse(out.batch + Names{n[0]} + t[0]);
+  Name group = s->fuse(out.batch + Names{n[0]} + (has_uneven_tokens(s, product) ? Names() : t[0]));
   s->parallel(group);
   s->bind(n[2], lanes);
   if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1, 2}, 0));
@@ -175,7 +184,7 @@ bool schedule_contractions(Scheduler& s) {
     const int64_t group = on_matrix_cores ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
     if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
     own = own + Names{product.sum, product.dots, product.output};
-    rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product);
+    rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
   }
   Names before;
   Names after;

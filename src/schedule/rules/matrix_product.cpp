@@ -91,9 +91,10 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
   const Names n = s->split(out.row, {tiling.rows.size});
   // Neighbouring groups read the same weights.
   s->reorder({n[0], t[0], t[1], n[1]});
-  const Name group = s->fuse(out.batch + Names{n[0], t[0]});
+  const bool uneven = has_uneven_tokens(s, product);
+  const Name group = s->fuse(out.batch + (uneven ? Names{n[0]} : Names{n[0], t[0]}));
   s->parallel(group);
-  s->compute_full_tile_at(product.sum, group);
+  s->compute_full_tile_at(product.sum, uneven ? t[0] : group);
   tiles.distribute(t[1], tiling.tokens);
   tiles.distribute(n[1], tiling.rows);
 

@@ -25,6 +25,17 @@ int64_t token_count(const Scheduler& s, const Product& product) {
   return token.empty() ? 1 : s.extent(token);
 }
 
+bool has_uneven_tokens(const Scheduler& s, const Product& product) {
+  return std::ranges::any_of(s.definition(product.sum).spatial,
+                             [](const ir::Loop& loop) { return !loads_in(loop.extent).empty(); });
+}
+
+int64_t batch_size(const Scheduler& s, const Product& product) {
+  int64_t size = 1;
+  for (const Name& loop : roles_of(s, product.sum).batch) size *= s.extent(loop);
+  return size;
+}
+
 int64_t sum_count(const Scheduler& s, const Product& product) { return std::ssize(s.block(product.sum).assignments); }
 
 int narrowest_operand_bits(const Scheduler& s, const Name& block) {

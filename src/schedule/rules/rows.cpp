@@ -39,7 +39,7 @@ bool has_common_rows(const Scheduler& s, const Names& blocks) {
 void schedule_rows(Scheduler& s, const Names& blocks) {
   const auto reduces = [&](const Name& block) { return !s.axes(block).reduction.empty(); };
   if (std::ranges::none_of(blocks, reduces) || !has_common_rows(s, blocks)) {
-    for (const Name& block : blocks) schedule_elementwise(s, block);
+    for (const Name& block : blocks) blocks.size() == 1 ? schedule_elementwise(s, block) : schedule_rows(s, {block});
     return;
   }
   // Whatever leaves the rule's blocks is written by a copy at the end, so that the rest can stay in the group.
@@ -51,7 +51,9 @@ void schedule_rows(Scheduler& s, const Names& blocks) {
     Names outside = readers;
     std::erase_if(outside, [&](const Name& reader) { return std::ranges::count(blocks, reader) != 0; });
     const Axes loops = s.axes(block);
-    longest = std::max(longest, s.extent(reduces(block) ? loops.reduction : loops.spatial.back()));
+    int64_t work = reduces(block) ? s.extent(loops.reduction) : 1;
+    for (size_t i = 1; i < loops.spatial.size(); ++i) work *= s.extent(loops.spatial[i]);
+    longest = std::max(longest, work);
     if (!reduces(block) && outside.size() == readers.size()) {
       results.push_back(block);
       continue;

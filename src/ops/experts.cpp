@@ -1,0 +1,108 @@
+#include "ops/experts.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/operand.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Assignment;
+using ir::Axes;
+using ir::Expr;
+using ir::Graph;
+using ir::Reducer;
+using ir::Tensor;
+
+// With this few tokens, hardly two pairs share an expert.
+constexpr int64_t kMostUnsorted = 4;
+
+// The pairs, in tiles that each have one expert. Formulas take the axes [tile, place in the tile].
+struct Tiles {
+  Expr count;
+  ir::Extent size;
+  ir::Formula expert;
+  ir::Formula pair;
+};
+
+Tiles one_pair_each(const Choice& choice) {
+  return {choice.experts.extents[0], 1, [=](Axes i) { return choice.experts(i[0]); }, [](Axes i) { return i[0]; }};
+}
+
+// A counting sort. Each expert starts a new tile, so at most one of its tiles is not full. Spare tiles have size 0.
+Tiles sorted_by_expert(Graph& graph, const Choice& choice, int64_t experts) {
+  const Tensor& chosen = choice.experts;
+  const Expr pairs = chosen.extents[0];
+  const int64_t usual = pairs->bounds.high * 5 / 4 / experts;
+  const auto size = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(usual)), 16, 64);
+  const Expr count = pairs / size + min(pairs, experts);
+
+  const Tensor load = graph.reduce("load", Reducer::kSum, {experts, pairs},
+                                   [&](Axes i) { return select(equal(chosen(i[1]), i[0]), 1, 0); });
+  const auto tiles_of = [&](const Expr& e) { return ceil_div(min(max(load(e), 0), pairs->bounds.high), size); };
+  const Tensor first = graph.reduce("first", Reducer::kSum, {experts, experts},
+                                    [&](Axes i) { return select(i[1] < i[0], tiles_of(i[1]), 0); });
+  const Tensor ended = graph.reduce("ended", Reducer::kSum, {count, experts},
+                                    [&](Axes i) { return select(first(i[1]) + tiles_of(i[1]) <= i[0], 1, 0); });
+  const Tensor owner = graph.allocate("owner", {count}, ir::Type::kI32);
+  const Tensor left = graph.allocate("left", {count}, ir::Type::kI32);
+  graph.scatter("tiles", {count}, [&](Axes i) {
+    const Expr e = min(ended(i[0]), experts - 1);
+    return std::vector<Assignment>{{owner.name, {i[0]}, e}, {left.name, {i[0]}, load(e) - (i[0] - first(e)) * size}};
+  });
+
+  const Tensor earlier = graph.reduce("earlier", Reducer::kSum, {pairs, pairs}, [&](Axes i) {
+    return select((i[1] < i[0]) & equal(chosen(i[1]), chosen(i[0])), 1, 0);
+  });
+  const Tensor sorted = graph.allocate("sorted", {count * size}, ir::Type::kI32);
+  graph.scatter("sort", {pairs}, [&](Axes i) {
+    return std::vector<Assignment>{{sorted.name, {first(chosen(i[0])) * size + earlier(i[0])}, i[0]}};
+  });
+  return {count, ir::Extent([=](Axes i) { return min(max(left(i[0]), 0), size); }), [=](Axes i) { return owner(i[0]); },
+          [=](Axes i) { return min(max(sorted(i[0] * size + i[1]), 0), pairs->bounds.high - 1); }};
+}
+
+// Each pair's row of x times its expert's matrix, at [tile, place, row of the matrix].
+ir::Formula grouped_linear(Graph& graph, const std::string& hint, const Tensor& x, int64_t pairs_per_row,
+                           const Tiles& tiles, const Weight& stack) {
+  const Operand operand(graph, x, stack);
+  const auto row = [=](Axes i) { return tiles.pair(i) / pairs_per_row; };
+  const Tensor sums =
+      graph.reduce(hint, Reducer::kSum, {tiles.count, tiles.size, stack.rows, operand.depth()},
+                   [&](Axes i) { return operand.term(row(i), i[3], stack.at(graph, tiles.expert(i), i[2], i[3])); });
+  return [=](Axes i) { return operand.finish(row(i), sums(i[0], i[1], i[2])); };
+}
+
+// Back in the order of the pairs, so that only the products know about tiles.
+Tensor by_pair(Graph& graph, const std::string& hint, const Choice& choice, const Tiles& tiles, int64_t width,
+               const ir::Formula& value) {
+  Tensor result = graph.allocate(hint, {choice.experts.extents[0], width});
+  graph.scatter(hint, {tiles.count, tiles.size, width},
+                [&](Axes i) { return std::vector<Assignment>{{result.name, {tiles.pair(i), i[2]}, value(i)}}; });
+  return result;
+}
+
+}  // namespace
+
+Tensor mix_experts(Graph& graph, const Tensor& x, const Choice& choice, const Experts& experts) {
+  const Tiles tiles = graph.count->bounds.high <= kMostUnsorted
+                          ? one_pair_each(choice)
+                          : sorted_by_expert(graph, choice, experts.gate.matrices);
+  const ir::Formula gate = grouped_linear(graph, "gates", x, choice.per_token, tiles, experts.gate);
+  const ir::Formula up = grouped_linear(graph, "ups", x, choice.per_token, tiles, experts.up);
+  const Tensor gated = by_pair(graph, "gated", choice, tiles, experts.gate.rows,
+                               [&](Axes i) { return gate(i) / (exp(-gate(i)) + 1) * up(i); });
+  const Tensor outputs = by_pair(graph, "outputs", choice, tiles, experts.down.rows,
+                                 grouped_linear(graph, "downs", gated, 1, tiles, experts.down));
+  return graph.compute("mixture", {graph.count, experts.down.rows}, [&](Axes i) {
+    Expr sum = 0.0F;
+    for (int64_t k = 0; k < choice.per_token; ++k) {
+      const Expr pair = i[0] * choice.per_token + k;
+      sum = sum + choice.weights(pair) * outputs(pair, i[1]);
+    }
+    return sum;
+  });
+}
+
+}  // namespace treadle::ops

@@ -1,0 +1,44 @@
+// A mixture of experts: choosing them, sorting tokens by expert, and the grouped products. All run on the device.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+#include "ops/weight.h"
+
+namespace treadle::ops {
+
+struct Routing {
+  int64_t chosen = 1;    // experts for each token
+  bool sigmoid = false;  // or else a softmax makes the scores
+  // Added to the scores for choosing, but not for weighing.
+  std::optional<Weight> bias;
+  // Experts come in this many groups, ranked by their best score or the sum of their best two.
+  int64_t groups = 1;
+  int64_t kept_groups = 1;
+  bool ranks_by_two = false;
+  bool normalizes = false;  // the chosen scores, so that they sum to `scale`
+  float scale = 1;
+};
+
+// A pair is a token with one of its experts. Both tensors have one element for each, token by token.
+struct Choice {
+  ir::Tensor experts;
+  ir::Tensor weights;
+  int64_t per_token = 1;
+};
+
+// Of equal scores, the first wins.
+Choice route(ir::Graph& graph, const ir::Tensor& logits, const Routing& routing);
+
+// Stacks, with a matrix for each expert.
+struct Experts {
+  Weight gate;
+  Weight up;
+  Weight down;
+};
+
+// The weighted sum of the chosen experts' SwiGLU networks. Only those experts' weights are read.
+ir::Tensor mix_experts(ir::Graph& graph, const ir::Tensor& x, const Choice& choice, const Experts& experts);
+
+}  // namespace treadle::ops

@@ -1,0 +1,56 @@
+#include "ops/latent_attention.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Assignment;
+using ir::Axes;
+using ir::Expr;
+using ir::Graph;
+using ir::Tensor;
+
+// Each head's share of x times its own matrix. Head h fills `into` from column h * into.width() / heads on.
+void by_head(Graph& graph, const std::string& hint, const Tensor& x, const Weight& stack, bool transposed,
+             const Tensor& into) {
+  const int64_t depth = x.width() / stack.matrices;
+  const int64_t width = transposed ? stack.columns : stack.rows;
+  const Tensor sums = graph.reduce(hint, ir::Reducer::kSum, {stack.matrices, graph.count, width, depth}, [&](Axes i) {
+    return x(i[1], i[0] * depth + i[3]) *
+           (transposed ? stack.at(graph, i[0], i[3], i[2]) : stack.at(graph, i[0], i[2], i[3]));
+  });
+  graph.scatter(hint, {stack.matrices, graph.count, width}, [&](Axes i) {
+    return std::vector<Assignment>{
+        {into.name, {i[1], i[0] * (into.width() / stack.matrices) + i[2]}, fitted(sums(i[0], i[1], i[2]), into)}};
+  });
+}
+
+}  // namespace
+
+Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& expansion, const Tensor& cache,
+                     const Sequences& sequences, const Rotation& by, float scale) {
+  const int64_t heads = expansion.values.matrices;
+  const int64_t latent = inputs.latent.width();
+  const auto slot = [&](const Expr& token, const Expr& d) {
+    return sequences.slot(token, sequences.position(token), 0, d);
+  };
+  scatter_rotated(graph, inputs.turning_key, by, cache,
+                  [&](const Expr& token, const Expr&, const Expr& d) { return slot(token, d + latent); });
+  graph.scatter("append", {graph.count, latent}, [&](Axes i) {
+    return std::vector<Assignment>{{cache.name, slot(i[0], i[1]), fitted(inputs.latent(i[0], i[1]), cache)}};
+  });
+
+  const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()});
+  scatter_rotated(graph, inputs.turning_queries, by, queries, [&](const Expr& token, const Expr& head, const Expr& d) {
+    return std::vector{token, head * cache.width() + latent + d};
+  });
+  by_head(graph, "absorb", inputs.queries, expansion.keys, !expansion.keys_transposed, queries);
+
+  Tensor values = cache;
+  values.extents.back() = latent;
+  const Tensor mixed = attend(graph, queries, {cache, values}, sequences, scale);
+  Tensor result = graph.allocate("expanded", {graph.count, heads * expansion.values.rows});
+  by_head(graph, "expand", mixed, expansion.values, false, result);
+  return result;
+}
+
+}  // namespace treadle::ops

@@ -1,0 +1,50 @@
+#include "ops/operand.h"
+
+#include "support/arithmetic.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Axes;
+using ir::Expr;
+using ir::Reducer;
+
+constexpr int64_t kGroup = 32;
+constexpr float kLargestByte = 127;
+constexpr float kLargestHalf = 1024;
+// It keeps the reciprocal finite where all values are zero.
+constexpr float kLeastStep = 1e-30F;
+
+}  // namespace
+
+Operand::Operand(ir::Graph& graph, const ir::Tensor& x, const Weight& weight)
+    : stored_depth_(weight.format->padded(weight.columns)), depth_(stored_depth_), values_(x) {
+  const Expr rows = x.extents[0];
+  if (graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
+    depth_ = round_up(weight.columns, kGroup);
+    row_step_ = graph.reduce(
+        "step", Reducer::kMax, {rows, x.width()}, [&](Axes i) { return abs(x(i[0], i[1])) * (1 / kLargestHalf); },
+        kLeastStep);
+    values_ = graph.compute(
+        "halves", {rows, depth_},
+        [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / row_step_(i[0])), 0); },
+        ir::Type::kF16);
+  } else if (weight.format->is_quantized()) {
+    const auto padded = [&](const Expr& row, const Expr& k) { return select(k < x.width(), x(row, k), 0); };
+    group_step_ = graph.reduce(
+        "step", Reducer::kMax, {rows, depth_ / kGroup, kGroup},
+        [&](Axes i) { return abs(padded(i[0], i[1] * kGroup + i[2])) * (1 / kLargestByte); }, kLeastStep);
+    values_ = graph.compute(
+        "bytes", {rows, depth_},
+        [&](Axes i) { return to_int(round(padded(i[0], i[1]) * (Expr(1.0F) / group_step_(i[0], i[1] / kGroup)))); },
+        ir::Type::kI8);
+  }
+}
+
+Expr Operand::term(const Expr& row, const Expr& k, const Expr& weight) const {
+  const Expr value =
+      group_step_.name.empty() ? values_(row, k) : to_float(values_(row, k)) * group_step_(row, k / kGroup);
+  return value * select(k < stored_depth_, weight, 0);
+}
+
+}  // namespace treadle::ops

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "ops/weight.h"
+
+namespace treadle::ops {
+
+// Activations [rows, width], made ready to be multiplied by a weight.
+//
+// Against a quantized weight they are rounded to 8 bits in groups of 32, so that schedules can use integer dot
+// instructions. If the graph allows f16 operands, each row is instead scaled to fit, and rounded to those.
+class Operand {
+ public:
+  Operand(ir::Graph& graph, const ir::Tensor& x, const Weight& weight);
+
+  // The length of the sum, with padding.
+  int64_t depth() const { return depth_; }
+  // Term `k` of the sum, given the weight's element.
+  ir::Expr term(const ir::Expr& row, const ir::Expr& k, const ir::Expr& weight) const;
+  bool is_scaled() const { return !row_step_.name.empty(); }
+  // The product, given the sum.
+  ir::Expr finish(const ir::Expr& row, const ir::Expr& sum) const { return is_scaled() ? sum * row_step_(row) : sum; }
+
+ private:
+  int64_t stored_depth_;
+  int64_t depth_;
+  ir::Tensor values_;
+  ir::Tensor group_step_;  // of bytes
+  ir::Tensor row_step_;    // of halves
+};
+
+}  // namespace treadle::ops
