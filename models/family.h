@@ -33,11 +33,15 @@ class Family {
 // Refuses an unknown architecture by name. Both arguments must outlive the result.
 std::unique_ptr<Family> make_family(const import::Checkpoint& checkpoint, Weights& weights);
 
+std::unique_ptr<Family> make_deepseek_v2(const import::Checkpoint& checkpoint, Weights& weights);
+std::unique_ptr<Family> make_deepseek_v3(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_gemma2(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_gemma3(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_llama(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_mistral(const import::Checkpoint& checkpoint, Weights& weights);
+std::unique_ptr<Family> make_mixtral(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_qwen2(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_qwen3(const import::Checkpoint& checkpoint, Weights& weights);
+std::unique_ptr<Family> make_qwen3_moe(const import::Checkpoint& checkpoint, Weights& weights);
 
 }  // namespace treadle::models

@@ -1,5 +1,7 @@
 #include "models/weights.h"
 
+#include <algorithm>
+
 #include "support/error.h"
 
 namespace treadle::models {
@@ -102,6 +104,7 @@ void Weights::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint_.tensors) {
     // Old checkpoints hold RoPE's frequencies, and some tied ones a copy of the embedding.
     if (tensors_.contains(name) || name.ends_with(".inv_freq") || name == "lm_head.weight") continue;
+    if (std::ranges::any_of(ignored_, [&](const std::string& prefix) { return name.starts_with(prefix); })) continue;
     fail(tensor.file, ": tensor ", tensor.stored_name, " is no part of a ", checkpoint_.architecture,
          " model with this configuration, so the result would be wrong");
   }

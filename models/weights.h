@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "import/checkpoint.h"
@@ -40,6 +41,8 @@ class Weights {
   // Notes that a graph reads `weight`, so that it will be loaded.
   const ops::Weight& use(const ops::Weight& weight);
 
+  // Lets the tensors whose names start so go unused.
+  void ignore(const std::string& prefix) { ignored_.insert(prefix); }
   // Throws if the checkpoint has a tensor that the model never asked for: it would run as a near relative.
   void check_all_used() const;
 
@@ -52,6 +55,7 @@ class Weights {
   const import::Checkpoint& checkpoint_;
   const ops::WeightFormat* quantization_;
   bool random_;
+  std::set<std::string> ignored_;
   std::map<std::string, NeededTensor> tensors_;
   std::map<std::string, ops::Weight> used_;
 };
