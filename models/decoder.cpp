@@ -23,6 +23,7 @@ Decoder::Decoder(const import::Checkpoint& checkpoint, Weights& weights, std::st
   kv_heads_ = config_.size("num_key_value_heads", heads_);
   head_dim_ = config_.size("head_dim", std::max<int64_t>(hidden / heads_, 1));
   epsilon_ = static_cast<float>(config_.number("rms_norm_eps", 1e-6));
+  short_context = long_rope_threshold(checkpoint.config, config_.section("rope_parameters"));
   if (heads_ % kv_heads_ != 0) {
     fail(config_.source(), ": num_key_value_heads (", kv_heads_, ") must divide num_attention_heads (", heads_, ")");
   }
@@ -127,6 +128,11 @@ Tensor Decoder::gated_network(Graph& graph, const std::string& module, const Ten
   const Tensor gate = project(graph, module, "gate", x, width);
   const Tensor up = project(graph, module, "up", x, width);
   return project(graph, module, "down", activate(graph, gate, up), hidden);
+}
+
+Decoder::Home Decoder::home_in_qkv(const std::string& module, const std::string& name) const {
+  const int64_t first_head = name == "q" ? 0 : name == "k" ? heads_ : heads_ + kv_heads_;
+  return {module + "qkv_proj.", (heads_ + 2 * kv_heads_) * head_dim_, first_head * head_dim_};
 }
 
 ops::Halves Decoder::norm_heads(Graph& graph, const std::string& name, const ops::Halves& x) {

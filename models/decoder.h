@@ -53,6 +53,8 @@ class Decoder : public Family {
   ir::Tensor project(ir::Graph& graph, const std::string& module, const std::string& name, const ir::Tensor& x,
                      int64_t rows, const View& view = std::identity());
   ir::Tensor gated_network(ir::Graph& graph, const std::string& module, const ir::Tensor& x, int64_t width);
+  // The home of "q", "k" or "v" in a qkv_proj that holds all three.
+  Home home_in_qkv(const std::string& module, const std::string& name) const;
   ops::Halves norm_heads(ir::Graph& graph, const std::string& name, const ops::Halves& x);
   const ops::Weight& vector(const std::string& tensor, int64_t size);
   // Whether layer_types gives that layer a sliding window; `otherwise` if there is no such list.

@@ -28,6 +28,7 @@ class Family {
   int64_t hidden = 0;
   int64_t vocabulary = 0;
   int64_t max_context = 0;
+  int64_t short_context = 0;  // as in runtime::LanguageModel
 };
 
 // Refuses an unknown architecture by name. Both arguments must outlive the result.
@@ -37,9 +38,11 @@ std::unique_ptr<Family> make_deepseek_v2(const import::Checkpoint& checkpoint, W
 std::unique_ptr<Family> make_deepseek_v3(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_gemma2(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_gemma3(const import::Checkpoint& checkpoint, Weights& weights);
+std::unique_ptr<Family> make_gpt2(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_llama(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_mistral(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_mixtral(const import::Checkpoint& checkpoint, Weights& weights);
+std::unique_ptr<Family> make_phi3(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_qwen2(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_qwen3(const import::Checkpoint& checkpoint, Weights& weights);
 std::unique_ptr<Family> make_qwen3_moe(const import::Checkpoint& checkpoint, Weights& weights);

@@ -95,6 +95,7 @@ LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights
                                 .max_chunk = kMaxChunk,
                                 .max_batch = kMaxBatch,
                                 .stop_tokens = checkpoint.stop_tokens}};
+  if (family->short_context != 0) model.sizes.short_context = static_cast<int>(family->short_context);
   model.variants = {builder.body("decode", 1), builder.head(1)};
   weights.check_all_used();
   model.variants.insert(model.variants.end(), {builder.body("decode", kMaxBatch), builder.head(kMaxBatch),

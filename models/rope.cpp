@@ -63,8 +63,11 @@ Expr yarn_scaled(const Expr& frequency, const Expr& pair, const Config& rope, co
 }
 
 double magnitude(const std::string& kind, const Config& config, const Config& rope) {
-  if (kind != "yarn") return 1;
-  const double factor = stretch(config, rope).factor;
+  if (kind != "yarn" && kind != "longrope") return positive(rope, "attention_factor", 1);
+  const auto [original, factor] = stretch(config, rope);
+  if (kind == "longrope") {
+    return positive(rope, "attention_factor", factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original)));
+  }
   const double mscale = rope.number("mscale", 0);
   const double all_dim = rope.number("mscale_all_dim", 0);
   const bool both = mscale != 0 && all_dim != 0;
@@ -79,14 +82,33 @@ Expr entry(const std::vector<Number>& table, const Expr& pair) {
   return value;
 }
 
+std::vector<double> factors(const Config& rope, std::string_view key, int64_t pairs) {
+  std::vector<double> values = rope.numbers(key);
+  if (std::ssize(values) != pairs || std::ranges::min(values) <= 0) {
+    fail(rope.source(), ": RoPE's ", key, " must be ", pairs, " numbers above 0, one for each pair of a head");
+  }
+  return values;
+}
+
+std::string kind_of(const Config& rope) {
+  std::string kind = rope.text("rope_type", "default");
+  // Phi-3's first files give LongRoPE these names.
+  return (kind == "su" || kind == "yarn") && rope.has("long_factor") ? "longrope" : kind;
+}
+
 }  // namespace
+
+int64_t long_rope_threshold(const Config& config, const Config& settings) {
+  if (kind_of(settings) != "longrope") return 0;
+  return static_cast<int64_t>(std::clamp<double>(stretch(config, settings).original, 1, INT32_MAX));
+}
 
 double yarn_magnitude(double factor, double mscale) { return factor <= 1 ? 1 : 0.1 * mscale * std::log(factor) + 1; }
 
 ops::Rotation rope(const Pass& pass, const import::Checkpoint& checkpoint, const Config& settings, int64_t dim) {
   const Config& config = checkpoint.config;
-  const std::string kind = settings.text("rope_type", "default");
-  const std::vector<std::string> kinds = {"default", "linear", "llama3", "yarn"};
+  const std::string kind = kind_of(settings);
+  const std::vector<std::string> kinds = {"default", "linear", "llama3", "longrope", "yarn"};
   if (std::ranges::count(kinds, kind) == 0) {
     fail(config.source(), ": the RoPE type '", kind, "' is not supported; the types are ", join(kinds));
   }
@@ -99,13 +121,24 @@ ops::Rotation rope(const Pass& pass, const import::Checkpoint& checkpoint, const
     fail(checkpoint.path, ": tensor rope_freqs has shape [", divisors.size(), "], but the configuration needs [",
          dim / 2, "]");
   }
-  const ir::Tensor frequencies = pass.graph.compute("frequencies", {dim / 2}, [&](ir::Axes i) {
-    Expr frequency = Expr(1.0F) / pow(real(positive(settings, "rope_theta", 10000)), to_float(i[0] * 2) / dim);
-    if (kind == "linear") frequency = frequency / real(positive(settings, "factor"));
-    if (kind == "llama3") frequency = llama3_scaled(frequency, settings);
-    if (kind == "yarn") frequency = yarn_scaled(frequency, i[0], settings, stretch(config, settings), dim);
-    return frequency / entry(divisors, i[0]);
-  });
+  const auto divided_by = [&](const auto& table) {
+    return pass.graph.compute("frequencies", {dim / 2}, [&](ir::Axes i) {
+      Expr frequency = Expr(1.0F) / pow(real(positive(settings, "rope_theta", 10000)), to_float(i[0] * 2) / dim);
+      if (kind == "linear") frequency = frequency / real(positive(settings, "factor"));
+      if (kind == "llama3") frequency = llama3_scaled(frequency, settings);
+      if (kind == "yarn") frequency = yarn_scaled(frequency, i[0], settings, stretch(config, settings), dim);
+      return frequency / entry(table, i[0]);
+    });
+  };
+  const auto by_context = [&] {
+    const ir::Tensor short_ones = divided_by(factors(settings, "short_factor", dim / 2));
+    const ir::Tensor long_ones = divided_by(factors(settings, "long_factor", dim / 2));
+    const ir::Tensor context = pass.graph.declare("context", ir::Type::kI32, {1}, ir::Role::kWorking);
+    return pass.graph.compute("frequencies", {dim / 2}, [&](ir::Axes i) {
+      return select(context(0) <= long_rope_threshold(config, settings), short_ones(i[0]), long_ones(i[0]));
+    });
+  };
+  const ir::Tensor frequencies = kind == "longrope" ? by_context() : divided_by(divisors);
   return ops::rotation(pass.graph, pass.sequences, frequencies, static_cast<float>(magnitude(kind, config, settings)));
 }
 

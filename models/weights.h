@@ -18,7 +18,7 @@ struct NeededTensor {
   // A vector has one column.
   int64_t columns() const { return shape.size() > 1 ? shape.back() : 1; }
   int64_t rows() const { return shape.size() > 2 ? shape[0] * shape[1] : shape[0]; }
-  bool is_as_stored() const { return source != nullptr && source->format == format->name; }
+  bool is_as_stored() const { return source != nullptr && source->format == format->name && !source->transposed; }
 };
 
 // Hands a model its weights by name, checks them against the checkpoint, and notes what was asked for.

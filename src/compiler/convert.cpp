@@ -142,12 +142,40 @@ class ConversionKernel {
   ir::Kernel kernel_;
 };
 
+// A tensor's bytes, row after row however the file orders them.
+class Rows {
+ public:
+  explicit Rows(const import::TensorInfo& source) : input_(source.file), offset_(source.offset) {
+    if (!source.transposed) return;
+    const auto rows = static_cast<size_t>(source.shape[0]);
+    const auto columns = static_cast<size_t>(source.shape[1]);
+    const size_t element = source.bytes / (rows * columns);
+    transposed_.resize(source.bytes);
+    std::vector<std::byte> column(rows * element);
+    for (size_t c = 0; c < columns; ++c) {
+      input_.read(offset_ + c * column.size(), column);
+      for (size_t r = 0; r < rows; ++r)
+        std::copy_n(&column[r * element], element, &transposed_[(r * columns + c) * element]);
+    }
+  }
+
+  void read(uint64_t first, std::span<std::byte> into) const {
+    if (transposed_.empty()) return input_.read(offset_ + first, into);
+    std::copy_n(&transposed_[first], into.size(), into.begin());
+  }
+
+ private:
+  InputFile input_;
+  uint64_t offset_;
+  std::vector<std::byte> transposed_;
+};
+
 void copy(const import::TensorInfo& source, OutputFile& file) {
-  const InputFile input(source.file);
+  const Rows input(source);
   std::vector<std::byte> slice;
   for (uint64_t done = 0; done < source.bytes; done += slice.size()) {
     slice.resize(std::min<uint64_t>(source.bytes - done, kSliceWeights));
-    input.read(source.offset + done, slice);
+    input.read(done, slice);
     file.append(slice);
   }
 }
@@ -170,7 +198,7 @@ const Converter::Program& Converter::program(const WeightFormat& from, const Wei
 }
 
 void Converter::append(const models::NeededTensor& tensor, OutputFile& file) {
-  if (tensor.is_as_stored()) return copy(*tensor.source, file);
+  if (tensor.source->format == tensor.format->name) return copy(*tensor.source, file);
   const WeightFormat& from = *ops::find_format(tensor.source->format);
   const int64_t columns = tensor.columns();
   const Program& convert = program(from, *tensor.format, columns);
@@ -180,10 +208,10 @@ void Converter::append(const models::NeededTensor& tensor, OutputFile& file) {
   const auto before = cpu_->allocate(most * from_bytes + kOverrun, runtime::Memory::kHost);
   const auto after = cpu_->allocate(most * to_bytes + kOverrun, runtime::Memory::kHost);
   const std::array arguments = {runtime::BufferRef{before.get()}, runtime::BufferRef{after.get()}};
-  const InputFile input(tensor.source->file);
+  const Rows input(*tensor.source);
   for (int64_t first = 0; first < tensor.rows(); first += most) {
     const std::array rows = {static_cast<int32_t>(std::min(most, tensor.rows() - first))};
-    input.read(tensor.source->offset + first * from_bytes, before->mapped().first(rows[0] * from_bytes));
+    input.read(first * from_bytes, before->mapped().first(rows[0] * from_bytes));
     const auto list = cpu_->record();
     list->launch(*convert.kernel, arguments, rows, group_count(convert.per_lane, rows));
     list->run();

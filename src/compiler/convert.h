@@ -10,7 +10,7 @@
 
 namespace treadle::compiler {
 
-// It holds a few megabytes of a tensor at a time.
+// It holds a few megabytes of a tensor at a time, or all of one that is stored transposed.
 class Converter {
  public:
   void append(const models::NeededTensor& tensor, OutputFile& file);

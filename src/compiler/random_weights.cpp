@@ -17,6 +17,21 @@ uint32_t bits_in(Type type, float value) {
   return type == Type::kF16 ? float_to_f16(value) : float_to_bf16(value);
 }
 
+// Stores the i-th value of a field in a block of zeros. Returns those of its bits that the block has room for.
+uint32_t store(uint32_t bits, const ops::Field& field, int64_t i, char* block) {
+  uint32_t kept = 0;
+  for (const ops::Piece& piece : field.pieces()) {
+    const uint32_t part = (bits >> piece.lowest) & (~0U >> (32 - piece.bits));
+    const int64_t offset = piece.bit_offset(i)->integer;
+    for (int done = 0; done < piece.bits; done += 8) {
+      char& byte = block[(offset + done) / 8];
+      byte = static_cast<char>(byte | part >> done << offset % 8);
+    }
+    kept |= part << piece.lowest;
+  }
+  return kept;
+}
+
 struct Blocks {
   std::string bytes;
   double mean_square = 0;  // of the first blocks' weights
@@ -37,12 +52,7 @@ Blocks random_blocks(const ops::WeightFormat& format, int64_t count, float centr
         const uint32_t bits = widened(field.type) == Type::kF32
                                   ? bits_in(field.type, centre + spread * (static_cast<float>(draw) * 0x1p-31F - 1))
                                   : draw >> (32 - bits_of(field.type));
-        fields.back().push_back(bits ^ field.flipped_bits);
-        const int64_t offset = block * format.block_bytes * 8 + field.bit_offset(i)->integer;
-        for (int done = 0; done < bits_of(field.type); done += 8) {
-          char& byte = blocks.bytes[(offset + done) / 8];
-          byte = static_cast<char>(byte | bits >> done << offset % 8);
-        }
+        fields.back().push_back(store(bits, field, i, &blocks.bytes[block * format.block_bytes]) ^ field.flipped_bits);
       }
     }
     for (int64_t i = 0; i < format.block && measured < kMeasured; ++i, ++measured) {

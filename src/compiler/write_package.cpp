@@ -45,7 +45,8 @@ bool assign_files(Model& model, const Path& file, bool in_place) {
 void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options) {
   const bool converts =
       std::ranges::any_of(model.weights.tensors(), [](const auto& entry) { return !entry.second.is_as_stored(); });
-  report(options, converts ? cat("Converting the weights to ", options.quantization) : "Copying the weights");
+  report(options, converts && !options.quantization.empty() ? cat("Converting the weights to ", options.quantization)
+                                                            : "Copying the weights");
   OutputFile output(file);
   Converter converter;
   for (const runtime::StoredTensor& stored : model.manifest.tensors) {

@@ -1,6 +1,7 @@
 #include "import/checkpoint.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "import/checkpoint_formats.h"
 #include "import/safetensors.h"
@@ -25,6 +26,25 @@ bool is_gguf_model(std::string_view name) {
          !file.starts_with("imatrix") && !file.ends_with("imatrix.gguf");
 }
 
+std::vector<std::string> gguf_parts(const std::string& name) {
+  constexpr std::string_view kEnd = "-00000-of-00000.gguf";
+  constexpr size_t kDigits = 5;
+  const auto fits = [](char pattern, char found) {
+    return pattern == '0' ? found >= '0' && found <= '9' : found == pattern;
+  };
+  const size_t stem = name.size() - std::min(name.size(), kEnd.size());
+  if (!std::ranges::equal(kEnd, name.substr(stem), fits)) return {name};
+  const size_t of = stem + 1 + kDigits;
+  int count = 0;
+  std::from_chars(&name[of + 4], &name[of + 4 + kDigits], count);
+  std::vector<std::string> names;
+  for (int part = 1; part <= count; ++part) {
+    const std::string number = std::to_string(part);
+    names.push_back(cat(name.substr(0, stem + 1), std::string(kDigits - number.size(), '0'), number, name.substr(of)));
+  }
+  return names.empty() ? std::vector{name} : names;
+}
+
 void add_stop_token(Checkpoint& checkpoint, int64_t id) {
   if (id >= 0 && id <= INT32_MAX && std::ranges::count(checkpoint.stop_tokens, id) == 0) {
     checkpoint.stop_tokens.push_back(static_cast<int32_t>(id));
@@ -37,12 +57,14 @@ Path locate_checkpoint(const Path& path) {
   if (!is_directory(path, error)) {
     const bool in_folder =
         path.filename() == "config.json" || path.filename() == kShardIndexName || path.extension() == ".safetensors";
-    if (!in_folder) return path;
+    if (!in_folder) return Path(path).replace_filename(gguf_parts(path.filename()).front());
     return path.has_parent_path() ? path.parent_path() : ".";
   }
   std::vector<std::string> names = list_folder(path);
   if (!choose_weight_files(names).empty()) return path;
   std::erase_if(names, [](const std::string& name) { return !is_gguf_model(name); });
+  for (std::string& name : names) name = gguf_parts(name).front();
+  names.erase(std::ranges::unique(names).begin(), names.end());
   if (names.size() > 1) fail(path, ": holds several GGUF files; give one of ", join(names));
   return names.empty() ? path : path / names.front();
 }

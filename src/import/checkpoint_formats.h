@@ -10,7 +10,7 @@
 namespace treadle::import {
 
 // The folder or GGUF file that a user means by `path`: a config.json or a .safetensors stands for its folder, and a
-// folder with no other weights for its one GGUF.
+// folder with no other weights for its one GGUF. Any part of a split GGUF stands for the first.
 Path locate_checkpoint(const Path& path);
 
 Checkpoint open_folder_checkpoint(const Path& folder, bool need_weights);
@@ -20,6 +20,12 @@ Checkpoint open_gguf_checkpoint(const Path& path);
 std::vector<std::string> list_folder(const Path& folder);
 // Whether a file's name is a GGUF's, and not that of an image projector or an importance matrix beside one.
 bool is_gguf_model(std::string_view name);
+// For NAME-00002-of-00003.gguf, the names of all three parts in order. For any other name, that alone.
+std::vector<std::string> gguf_parts(const std::string& name);
+// Gives GPT-2's settings the names that the other families use.
+void rename_gpt2_settings(Json& settings);
+// The same for its tensors. Marks the matrices that are stored transposed, and drops the stored masks.
+void rename_gpt2_tensors(std::map<std::string, TensorInfo>& tensors);
 // Keeps `stop_tokens` free of repeats. Some files write -1 for none.
 void add_stop_token(Checkpoint& checkpoint, int64_t id);
 

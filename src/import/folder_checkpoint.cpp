@@ -86,6 +86,7 @@ void read_configuration(Checkpoint& checkpoint, const std::vector<std::string>& 
   Json settings = text_settings(whole, path);
   set_default(settings, "dtype", get(settings, "torch_dtype"));
   settings.erase("torch_dtype");
+  if (get(settings, "model_type") == "gpt2") rename_gpt2_settings(settings);
   unify_rope(settings, path);
   checkpoint.config = Config(settings, path);
   checkpoint.architecture = printable(checkpoint.config.text("model_type"));
@@ -140,6 +141,13 @@ void read_weights(Checkpoint& checkpoint, const std::vector<std::string>& names)
     for (const auto& [tensor, shard] : index) shards.insert(shard);
   }
   for (const std::string& shard : shards) read_shard(checkpoint, shard, index);
+  if (checkpoint.architecture == "gpt2") rename_gpt2_tensors(checkpoint.tensors);
+  // Gemma 3 reads text without the part that reads images.
+  std::erase_if(checkpoint.tensors, [&](const auto& entry) {
+    const std::string_view name = std::string_view(entry.first).substr(entry.first.starts_with("model.") ? 6 : 0);
+    return checkpoint.architecture == "gemma3_text" &&
+           (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector."));
+  });
 }
 
 // A hub snapshot is in models--OWNER--NAME/snapshots/COMMIT, and a commit is no name for a model.

@@ -1,5 +1,5 @@
-// A GGUF file under Hugging Face's names. To add a family, add its row to kFamilies, and to the other tables the
-// settings and tensors that are new with it.
+// A GGUF file under Hugging Face's names. To add a family, add the tensors that are new with it to the tables here,
+// and see gguf_settings.cpp.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,63 +7,16 @@
 
 #include "import/checkpoint_formats.h"
 #include "import/file_checks.h"
-#include "import/gguf.h"
+#include "import/gguf_settings.h"
 #include "support/error.h"
 
 namespace treadle::import {
 namespace {
 
-struct Family {
-  std::string_view stored;  // general.architecture
-  std::string_view model_type;
-  std::string_view model_type_with_experts;
-  bool rope_turns_neighbours;
-};
-
-constexpr auto kFamilies = std::to_array<Family>({
-    {"llama", "llama", "mixtral", true},
-});
-
-struct Rename {
-  std::string_view stored;
-  std::string_view name;
-};
-
-// These two follow "ARCHITECTURE.". Of two rows for one name, the later wins.
-constexpr auto kSettings = std::to_array<Rename>({
-    {"embedding_length", "hidden_size"},
-    {"feed_forward_length", "intermediate_size"},
-    {"block_count", "num_hidden_layers"},
-    {"context_length", "max_position_embeddings"},
-    {"vocab_size", "vocab_size"},
-    {"attention.head_count", "num_attention_heads"},
-    {"attention.head_count", "num_key_value_heads"},
-    {"attention.head_count_kv", "num_key_value_heads"},
-    {"attention.key_length", "head_dim"},
-    {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
-    {"attention.sliding_window", "sliding_window"},
-    {"expert_count", "num_local_experts"},
-    {"expert_used_count", "num_experts_per_tok"},
-});
-constexpr auto kRopeSettings = std::to_array<Rename>({
-    {"rope.freq_base", "rope_theta"},
-    {"rope.scale_linear", "factor"},
-    {"rope.scaling.factor", "factor"},
-    {"rope.scaling.original_context_length", "original_max_position_embeddings"},
-});
-
-// These follow "general.sampling.".
-constexpr auto kSamplingSettings = std::to_array<Rename>({
-    {"temp", "temperature"},
-    {"top_k", "top_k"},
-    {"top_p", "top_p"},
-    {"min_p", "min_p"},
-    {"penalty_repeat", "repetition_penalty"},
-});
-
 // Tensors end in ".weight" or ".bias", and a layer's follow "blk.N.".
 constexpr auto kModelTensors = std::to_array<Rename>({
     {"token_embd", "model.embed_tokens"},
+    {"position_embd", "model.embed_positions"},
     {"output_norm", "model.norm"},
     {"output", "lm_head"},
 });
@@ -77,6 +30,27 @@ constexpr auto kLayerTensors = std::to_array<Rename>({
     {"ffn_gate", "mlp.gate_proj"},
     {"ffn_up", "mlp.up_proj"},
     {"ffn_down", "mlp.down_proj"},
+    {"attn_qkv", "self_attn.qkv_proj"},
+    {"attn_q_norm", "self_attn.q_norm"},
+    {"attn_k_norm", "self_attn.k_norm"},
+    {"post_attention_norm", "post_attention_layernorm"},
+    {"post_ffw_norm", "post_feedforward_layernorm"},
+    {"attn_q_a", "self_attn.q_a_proj"},
+    {"attn_q_a_norm", "self_attn.q_a_layernorm"},
+    {"attn_q_b", "self_attn.q_b_proj"},
+    {"attn_kv_a_mqa", "self_attn.kv_a_proj_with_mqa"},
+    {"attn_kv_a_norm", "self_attn.kv_a_layernorm"},
+    {"attn_kv_b", "self_attn.kv_b_proj"},
+    {"attn_k_b", "self_attn.k_b_proj"},
+    {"attn_v_b", "self_attn.v_b_proj"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"exp_probs_b", "mlp.gate.e_score_correction_bias"},
+    {"ffn_gate_exps", "mlp.experts.gate_proj"},
+    {"ffn_up_exps", "mlp.experts.up_proj"},
+    {"ffn_down_exps", "mlp.experts.down_proj"},
+    {"ffn_gate_shexp", "mlp.shared_experts.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_experts.down_proj"},
 });
 
 // A GGUF has room for one end token where generation_config.json lists several, so the rest are known by spelling.
@@ -85,7 +59,7 @@ constexpr auto kEndTokens = std::to_array<std::string_view>(
 constexpr int64_t kControlToken = 3;
 
 // A tensor that no table names keeps the file's name, so that the model can refuse what it would not use.
-std::string tensor_name(const std::string& stored) {
+std::string tensor_name(const std::string& stored, std::string_view family) {
   const size_t last_dot = std::min(stored.rfind('.'), stored.size());
   std::string_view stem = std::string_view(stored).substr(0, last_dot);
   std::span<const Rename> table = kModelTensors;
@@ -96,73 +70,11 @@ std::string tensor_name(const std::string& stored) {
     table = kLayerTensors;
   }
   const auto row = std::ranges::find(table, stem, &Rename::stored);
-  return row == table.end() ? stored : cat(prefix, row->name, stored.substr(last_dot));
-}
-
-Json translate(const Gguf& file, std::string_view prefix, std::span<const Rename> table) {
-  Json settings = Json::object();
-  for (const Rename& row : table) {
-    const auto found = file.metadata().find(cat(prefix, row.stored));
-    if (found == file.metadata().end()) continue;
-    settings[row.name] = std::visit([](const auto& value) { return Json(value); }, found->second);
-  }
-  return settings;
-}
-
-Json rope_settings(const Gguf& file, std::string_view prefix) {
-  Json rope = translate(file, prefix, kRopeSettings);
-  const double factor = Config(rope, file.path()).number("factor", 0);
-  // The format takes a factor with no type as linear, and a factor of 0 as none.
-  const std::string type = file.text(cat(prefix, "rope.scaling.type")).value_or("linear");
-  const bool plain = type == "none" || (type == "linear" && (factor == 0 || factor == 1));
-  if (plain) rope.erase("factor");
-  rope["rope_type"] = plain ? "default" : type;
-  return rope;
-}
-
-// What config.json states, and a GGUF leaves to be seen from its tensors.
-void add_implied_settings(Json& settings, const Gguf& file, const std::map<std::string, TensorInfo>& tensors) {
-  settings["tie_word_embeddings"] = !tensors.contains("lm_head.weight");
-  settings["attention_bias"] = tensors.contains("model.layers.0.self_attn.q_proj.bias");
-  settings["mlp_bias"] = tensors.contains("model.layers.0.mlp.up_proj.bias");
-  const auto embedding = tensors.find("model.embed_tokens.weight");
-  if (embedding != tensors.end() && embedding->second.shape.size() == 2) {
-    settings["vocab_size"] = embedding->second.shape[0];
-    const std::string& format = embedding->second.format;
-    settings["dtype"] = format == "f32" ? "float32" : format == "bf16" ? "bfloat16" : "float16";
-  } else if (!settings.contains("vocab_size")) {
-    settings["vocab_size"] = file.texts("tokenizer.ggml.tokens").size();
-  }
-}
-
-Json model_settings(const Gguf& file, const Family& family, const std::map<std::string, TensorInfo>& tensors) {
-  const std::string prefix = cat(family.stored, '.');
-  Json settings = translate(file, prefix, kSettings);
-  const Config stated(settings, file.path());
-  const bool experts = stated.number("num_local_experts", 0) > 0;
-  settings["model_type"] = experts ? family.model_type_with_experts : family.model_type;
-  if (!experts) {
-    settings.erase("num_local_experts");
-    settings.erase("num_experts_per_tok");
-  }
-  if (stated.number("sliding_window", 0) == 0) settings.erase("sliding_window");
-  // llama.cpp's converter for llama2.c writes this name and this length, whatever the model was trained for.
-  if (file.text("general.name") == "llama" && stated.number("max_position_embeddings", 0) == 128) {
-    settings.erase("max_position_embeddings");
-  }
-  const int64_t head_dim = stated.size("head_dim", stated.size("hidden_size") / stated.size("num_attention_heads"));
-  settings["head_dim"] = head_dim;
-
-  Json rope = rope_settings(file, prefix);
-  const int64_t turned = file.integer(prefix + "rope.dimension_count").value_or(head_dim);
-  if (turned != head_dim && head_dim > 0) {
-    const double fraction = static_cast<double>(turned) / static_cast<double>(head_dim);
-    settings["partial_rotary_factor"] = fraction;
-    rope["partial_rotary_factor"] = fraction;
-  }
-  settings["rope_parameters"] = rope;
-  add_implied_settings(settings, file, tensors);
-  return settings;
+  if (row == table.end()) return stored;
+  std::string_view name = row->name;
+  if (stem == "ffn_norm" && family.starts_with("gemma")) name = "pre_feedforward_layernorm";
+  if (stem == "ffn_up" && family == "phi3") name = "mlp.gate_up_proj";
+  return cat(prefix, name, name.ends_with("_bias") ? "" : stored.substr(last_dot));
 }
 
 std::vector<float> read_rope_divisors(const TensorInfo& tensor) {
@@ -192,36 +104,66 @@ void add_stop_tokens(Checkpoint& checkpoint, const Gguf& file) {
   }
 }
 
+// Those of all parts. The first part holds the metadata.
+std::vector<TensorInfo> read_parts(const Gguf& first, std::vector<Path>& files) {
+  std::vector<TensorInfo> tensors = first.tensors();
+  const int64_t count = first.integer("split.count").value_or(1);
+  if (count <= 1) return tensors;
+  const std::vector<std::string> names = gguf_parts(first.path().filename());
+  if (std::ssize(names) != count || first.integer("split.no").value_or(0) != 0) {
+    fail(first.path(), ": is one of ", count, " parts of a split GGUF, and its name does not lead to the others; ",
+         "keep the names that they were published with, such as NAME-00001-of-00002.gguf");
+  }
+  for (int64_t index = 1; index < count; ++index) {
+    const Path path = first.path().parent_path() / names[index];
+    if (std::error_code error; !exists(symlink_status(path, error))) {
+      fail(path, ": this part of the model is missing; download it");
+    }
+    const Gguf part(path);
+    if (part.integer("split.no") != index || part.integer("split.count") != count) {
+      fail(path, ": is not part ", index + 1, " of ", count, ", as its name says; download it again");
+    }
+    tensors.insert(tensors.end(), part.tensors().begin(), part.tensors().end());
+    if (tensors.size() > kMaxTensors) fail(path, ": the model has more tensors than the limit of ", kMaxTensors);
+    files.push_back(path);
+  }
+  return tensors;
+}
+
 }  // namespace
 
 Checkpoint open_gguf_checkpoint(const Path& path) {
   const Gguf file(path);
-  if (const int64_t parts = file.integer("split.count").value_or(1); parts > 1) {
-    fail(path, ": is one of ", parts, " parts of a split GGUF, which is not supported; join them with ",
-         "`llama-gguf-split --merge`");
-  }
+  Checkpoint checkpoint{.path = path, .name = path.stem(), .files = {path}};
+  const std::vector<TensorInfo> tensors = read_parts(file, checkpoint.files);
+  if (checkpoint.files.size() > 1) checkpoint.name.resize(checkpoint.name.rfind("-00001-of-"));
   if (file.text("general.type") == "adapter") fail(path, ": holds an adapter; merge it into its base model first");
   const std::optional<std::string> architecture = file.text("general.architecture");
   if (!architecture) fail(path, ": has no general.architecture, so it is not a model");
-  const auto* family = std::ranges::find(kFamilies, *architecture, &Family::stored);
-  const bool known = family != kFamilies.end();
+  const GgufFamily* family = find_gguf_family(*architecture);
+  const bool known = family != nullptr;
 
-  Checkpoint checkpoint{.path = path, .name = path.stem(), .files = {path}};
-  for (const TensorInfo& tensor : file.tensors()) {
-    if (known && tensor.stored_name == "rope_freqs.weight") {
+  Json long_rope = Json::object();
+  for (const TensorInfo& tensor : tensors) {
+    const std::string& stored = tensor.stored_name;
+    if (known && stored == "rope_freqs.weight") {
       checkpoint.rope_divisors = read_rope_divisors(tensor);
-    } else if (!checkpoint.tensors.emplace(known ? tensor_name(tensor.stored_name) : tensor.stored_name, tensor)
-                    .second) {
-      fail(path, ": has the tensor ", printable(tensor.stored_name), " under two names; convert the model again");
+    } else if (known && (stored == "rope_factors_long.weight" || stored == "rope_factors_short.weight")) {
+      long_rope[stored == "rope_factors_long.weight" ? "long_factor" : "short_factor"] = read_rope_divisors(tensor);
+      long_rope["rope_type"] = "longrope";
+    } else if (!checkpoint.tensors.emplace(known ? tensor_name(stored, family->stored) : stored, tensor).second) {
+      fail(path, ": has the tensor ", printable(stored), " under two names; convert the model again");
     }
   }
   // One family's keys can mean something else in another, so an unknown one is given its name and no more.
-  const Json settings = known ? model_settings(file, *family, checkpoint.tensors)
-                              : Json{{"model_type", *architecture}, {"rope_parameters", {{"rope_type", "default"}}}};
+  Json settings = known ? gguf_model_settings(file, *family, checkpoint.tensors)
+                        : Json{{"model_type", *architecture}, {"rope_parameters", {{"rope_type", "default"}}}};
+  settings["rope_parameters"].update(long_rope);
   checkpoint.config = Config(settings, path);
   checkpoint.architecture = printable(checkpoint.config.text("model_type"));
-  checkpoint.generation = Config(translate(file, "general.sampling.", kSamplingSettings), path);
+  checkpoint.generation = Config(gguf_sampling_settings(file), path);
   checkpoint.rope_turns_neighbours = known && family->rope_turns_neighbours;
+  checkpoint.norms_hold_sum = architecture->starts_with("gemma");
   add_stop_tokens(checkpoint, file);
   return checkpoint;
 }

@@ -32,10 +32,10 @@ bool has_quantization(const std::string& file, const std::string& quantization) 
   return false;
 }
 
-bool is_split(const std::string& name) { return name.find("-of-0") != std::string::npos; }
+bool is_split(const std::string& name) { return gguf_parts(name).size() > 1; }
 
 std::string choose_gguf(const HubRequest& request, Names all) {
-  std::erase_if(all, [](const std::string& name) { return !is_gguf_model(name); });
+  std::erase_if(all, [](const std::string& name) { return !is_gguf_model(name) || name != gguf_parts(name).front(); });
   if (all.empty()) {
     fail(request.repository, ": has no GGUF file; leave out \":", request.quantization, "\", and use --quantization");
   }
@@ -46,10 +46,6 @@ std::string choose_gguf(const HubRequest& request, Names all) {
     prefer(matches, [&](const std::string& name) { return has_quantization(name, request.quantization + ".gguf"); });
   }
   if (matches.empty()) fail(request.repository, ": has no ", request.quantization, " GGUF, only ", join(all));
-  if (std::ranges::all_of(matches, is_split)) {
-    fail(request.repository, ": ", matches.front(), " is part of a split GGUF, which is not supported; download the ",
-         "parts and join them with `llama-gguf-split --merge`");
-  }
   if (matches.size() > 1) {
     fail(request.repository, ": has several GGUF files; after a colon, add the quantization or name of one of ",
          join(matches));
@@ -82,7 +78,11 @@ Path gather_files(const HubRequest& request, const Names& names, const Path& sna
   const Names weights = choose_weight_files(names);
   if (!request.quantization.empty() || (weights.empty() && std::ranges::any_of(names, is_gguf_model))) {
     const std::string gguf = choose_gguf(request, names);
-    obtain(gguf);
+    const Names parts = request.need == Need::kTokenizer ? Names{gguf} : gguf_parts(gguf);
+    for (const std::string& part : parts) {
+      if (!has(names, part)) fail(request.repository, ": the part ", printable(part), " is missing from it");
+    }
+    for (const std::string& part : parts) obtain(part);
     return snapshot / gguf;
   }
   const Names small = small_files(request, names);

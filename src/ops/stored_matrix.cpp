@@ -7,13 +7,16 @@ using ir::Type;
 
 Expr StoredMatrix::bits(const Field& field, const Expr& row, const Expr& index) const {
   const int64_t per_block = format->block / field.group;
-  const Expr offset = field.bit_offset(index % per_block);
-  // Byte by byte, since blocks have no alignment.
-  const auto byte = [&](int n) {
-    return load(buffer, Type::kU8, {row, index / per_block * format->block_bytes + offset / 8 + n});
-  };
-  Expr value = bits_of(field.type) < 8 ? (byte(0) >> offset % 8) & bounds_of(field.type).high : byte(0);
-  for (int n = 1; n < bits_of(field.type) / 8; ++n) value = value | byte(n) << 8 * n;
+  Expr value = 0;
+  for (const Piece& piece : field.pieces()) {
+    const Expr offset = piece.bit_offset(index % per_block);
+    // Byte by byte, since blocks have no alignment.
+    const auto byte = [&](int n) {
+      return load(buffer, Type::kU8, {row, index / per_block * format->block_bytes + offset / 8 + n});
+    };
+    if (piece.bits < 8) value = value | ((byte(0) >> offset % 8) & ((1 << piece.bits) - 1)) << piece.lowest;
+    for (int n = 0; n < piece.bits / 8; ++n) value = value | byte(n) << (8 * n + piece.lowest);
+  }
   return value ^ field.flipped_bits;
 }
 

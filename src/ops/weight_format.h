@@ -11,6 +11,13 @@
 
 namespace treadle::ops {
 
+// Some neighbouring bits of a value.
+struct Piece {
+  int lowest = 0;
+  int bits = 0;  // within one byte of the block, or whole bytes
+  std::function<ir::Expr(const ir::Expr& i)> bit_offset;
+};
+
 struct Field {
   std::string name;
   ir::Type type = ir::Type::kF32;
@@ -19,6 +26,10 @@ struct Field {
   std::function<ir::Expr(const ir::Expr& i)> bit_offset;
   // Flipped on reading. It makes a signed code unsigned, which is what dot instructions take.
   int64_t flipped_bits = 0;
+  // In place of `bit_offset`, for a value that is gathered when the weights are loaded. Its other bits are 0.
+  std::vector<Piece> gathered;
+
+  std::vector<Piece> pieces() const;
 };
 
 // Quantizes by the largest weight of a block, for a format whose fields are a code and a scale.

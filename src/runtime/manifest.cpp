@@ -46,6 +46,7 @@ void fields(Value& x, const Visit& field) {
     field("top_p", x.top_p);
     field("top_k", x.top_k);
     field("repeat_penalty", x.repeat_penalty);
+    field("short_context", x.short_context);
   } else if constexpr (std::same_as<T, Manifest::Target>) {
     field("name", x.needs.name);
     field("driver", x.needs.driver);
@@ -107,8 +108,9 @@ void decode(const Json& json, const std::string& where, T& value) {
   } else {
     fields(value, [&](const char* key, auto& member) {
       const std::string name = cat(where, where.empty() ? "" : ".", key);
-      if (!json.contains(key)) fail(name, " is missing");
-      decode(json[key], name, member);
+      constexpr bool kOptional = requires { member.has_value(); };
+      if (json.contains(key)) return decode(json[key], name, member);
+      if (!kOptional) fail(name, " is missing");
     });
   }
 }

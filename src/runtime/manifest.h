@@ -137,6 +137,9 @@ struct LanguageModel {
   // The publisher's advice, from generation_config.json.
   std::optional<float> temperature, top_p, repeat_penalty;
   std::optional<int> top_k;
+  // For a model that encodes positions in another way if its context is longer than this. It is then the default
+  // context, and the library has the working buffer `context`, i32 [1], which must hold the context.
+  std::optional<int> short_context;
 };
 
 struct Manifest {

@@ -32,10 +32,13 @@ std::vector<float> plane_values(const Bytes& stored, const ops::WeightFormat& fo
   std::vector<float> values;
   for (int64_t block = 0; block < kRows * format.padded(kColumns) / format.block; ++block) {
     for (int64_t i = 0; i < format.block / field.group; ++i) {
-      const int64_t offset = block * format.block_bytes * 8 + field.bit_offset(i)->integer;
-      uint32_t bits = 0;
-      std::memcpy(&bits, &stored[offset / 8], 4);
-      bits = (bits >> offset % 8 & ~0U >> (32 - bits_of(field.type))) ^ field.flipped_bits;
+      auto bits = static_cast<uint32_t>(field.flipped_bits);
+      for (const ops::Piece& piece : field.pieces()) {
+        const int64_t offset = block * format.block_bytes * 8 + piece.bit_offset(i)->integer;
+        uint32_t word = 0;
+        std::memcpy(&word, &stored[offset / 8], 4);
+        bits ^= (word >> offset % 8 & ~0U >> (32 - piece.bits)) << piece.lowest;
+      }
       const ir::Expr value = ops::value_of(field.type, static_cast<int32_t>(bits));
       values.push_back(value->type == ir::Type::kF32 ? value->real : static_cast<float>(value->integer));
     }

@@ -163,14 +163,14 @@ TEST_F(GgufTest, TranslatesRope) {
 TEST_F(GgufTest, RenamesKnownTensorsAndKeepsOthersVisible) {
   describe_llama();
   for (const char* name :
-       {"output.weight", "blk.0.attn_q.bias", "blk.12.ffn_down.weight", "blk.0.attn_q_norm.weight", "odd"}) {
+       {"output.weight", "blk.0.attn_q.bias", "blk.12.ffn_down.weight", "blk.0.attn_sinks.weight", "odd"}) {
     file.tensor(name);
   }
   const Checkpoint model = open();
   using ::testing::Key;
   EXPECT_THAT(model.tensors, UnorderedElementsAre(Key("lm_head.weight"), Key("model.layers.0.self_attn.q_proj.bias"),
                                                   Key("model.layers.12.mlp.down_proj.weight"),
-                                                  Key("blk.0.attn_q_norm.weight"), Key("odd")));
+                                                  Key("blk.0.attn_sinks.weight"), Key("odd")));
   EXPECT_EQ(model.tensors.at("lm_head.weight").stored_name, "output.weight");
   EXPECT_TRUE(model.config.flag("attention_bias", false));
   EXPECT_FALSE(model.config.flag("tie_word_embeddings", true));
@@ -183,7 +183,7 @@ TEST_F(GgufTest, NearRelativesAreNotCalledLlama) {
   file.text("general.architecture", "granite");
   EXPECT_EQ(open().architecture, "granite");
   file.integer("split.count", 3);
-  EXPECT_ERROR(open(), "m.gguf", "one of 3 parts", "--merge");
+  EXPECT_ERROR(open(), "m.gguf", "one of 3 parts");
 }
 
 TEST_F(GgufTest, FindsEveryStopToken) {

@@ -63,7 +63,9 @@ TEST(HubFiles, AQuantizationIsAWholeWord) {
   EXPECT_EQ(choose("Q8_0"), "m-q8_0.gguf");
   EXPECT_EQ(choose("m-BF16.gguf"), "m-BF16.gguf");
   EXPECT_ERROR(choose("Q4_K"), "no Q4_K", "m.Q4_K_M.gguf");
-  EXPECT_ERROR(choose("Q6_K"), "split");
+  EXPECT_ERROR(choose("Q6_K"), "m-Q6_K-00002-of-00002.gguf is missing");
+  const Names parts = {"Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"};
+  EXPECT_EQ(gathered(parts, Need::kEverything, "Q6_K"), parts);
   EXPECT_ERROR(choose(""), "several", "m-F16.gguf");
 }
 

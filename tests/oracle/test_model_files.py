@@ -93,9 +93,9 @@ def test_layers_that_the_configuration_omits_are_not_ignored(treadle, tmp_path):
     assert "model.layers.1." in treadle.error("generate", tmp_path, *ONE_TOKEN)
 
 
-def test_an_unknown_gguf_format_is_refused_by_name(treadle, llama, tmp_path):
-    llama.write_gguf(tmp_path / "model.gguf", ffn_up="q5_1")
-    assert re.search("ffn_up.*q5_1.*q4_0", treadle.error("generate", tmp_path / "model.gguf", *ONE_TOKEN))
+def test_an_unknown_gguf_format_is_refused_by_name(treadle, tmp_path):
+    random_llama(hidden_size=256).write_gguf(tmp_path / "model.gguf", ffn_up="tq2_0")
+    assert re.search("ffn_up.*tq2_0.*q4_0", treadle.error("generate", tmp_path / "model.gguf", *ONE_TOKEN))
 
 
 @pytest.mark.parametrize(

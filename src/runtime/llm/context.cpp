@@ -59,7 +59,8 @@ CachePlan plan_cache(const LanguageModel& model, const MemoryNeeds& needs, const
   if (context == 0) {
     const int comfortable = std::max(context_within(room - std::min(room, headroom(device.free_bytes))),
                                      std::min(std::max(options.min_context, model.page_tokens), most));
-    context = std::min(std::max(kDefaultContext, options.min_context), comfortable);
+    const int usual = std::clamp(model.short_context.value_or(kDefaultContext), 1, kDefaultContext);
+    context = std::min(std::max(usual, options.min_context), comfortable);
     if (comfortable < model.max_context && options.notice) {
       options.notice(cat("the context is ", context, " tokens: ", shortfall(model.max_context)));
     }

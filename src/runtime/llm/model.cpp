@@ -59,7 +59,10 @@ struct Model::State {
         cache(plan.pages, config.page_tokens, plan.context),
         page_table(make_page_table(device, executor, config)),
         runner(device, executor, config),
-        pacer(config.max_chunk) {}
+        pacer(config.max_chunk) {
+    if (!config.short_context) return;
+    device.write({&executor.working_buffer("context", sizeof(int32_t))}, std::as_bytes(std::span(&plan.context, 1)));
+  }
 
   Device& device;
   LanguageModel config;
