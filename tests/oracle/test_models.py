@@ -7,6 +7,7 @@ import shutil
 import gguf
 import numpy as np
 import pytest
+from conftest import CHOSEN_DEVICES
 from llamas import generate, ggml_type, padded, random_llama, random_prompt, relative_error, round_to, run_error
 
 EXACT = 1e-4
@@ -208,6 +209,15 @@ def test_the_most_portable_target_of_each_kind(treadle, device, tmp_path):
         pytest.skip(f"{device} has no portable target")
     package, llama = compile_and_delete(treadle, tmp_path, "f32", target)
     assert run_error(treadle, package, llama, "--device", device, length=70) < EXACT
+
+
+@pytest.mark.parametrize("target", ["steamdeck", "vulkan:subgroup-32", "vulkan:matrix-32", "cuda:sm_80"])
+def test_a_package_for_another_gpu_runs_on_one_that_has_its_features(treadle, tmp_path, target):
+    device = "cuda" if target.startswith("cuda") else "vulkan"
+    if device not in CHOSEN_DEVICES.split(","):
+        pytest.skip(f"it needs a real GPU: name {device} in TREADLE_TEST_DEVICES")
+    package, llama = compile_and_delete(treadle, tmp_path, "q4f16_1", target)
+    assert run_error(treadle, package, llama, "--device", device, length=70) < QUANTIZED
 
 
 def test_threads_do_not_change_the_result(treadle, tmp_path):
