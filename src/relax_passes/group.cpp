@@ -183,13 +183,19 @@ class Grouper {
            });
   }
 
+  // A chain's running pass has no place for a prologue.
+  bool is_chain(int group) const {
+    return std::ranges::any_of(
+        members_[group], [&](int i) { return all_[i].is_contraction() && !as_integer(all_[i].reduction[0].extent); });
+  }
+
   void join_as_prologue(int i) {
     std::set<int> groups;
     for (const int user : users_[i]) groups.insert(group_[user]);
     const bool temporary = std::ranges::all_of(all_[i].block.assignments, [&](const ir::Assignment& assignment) {
       return graph_.tensors.at(assignment.buffer).role == ir::Role::kTemporary;
     });
-    if (groups.size() == 1 && temporary) {
+    if (groups.size() == 1 && temporary && !is_chain(*groups.begin())) {
       join(i, *groups.begin());
     } else {
       start_group(i);
