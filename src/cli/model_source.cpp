@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/devices.h"
 #include "import/tokenizer_import.h"
+#include "models/family.h"
 #include "runtime/drivers/device_choice.h"
 
 namespace treadle::cli {
@@ -41,6 +42,13 @@ void check_kept(const ModelFlags& flags, std::string_view flag, const std::strin
        " and cannot run as ", asked, ". Leave out ", flag, ", or compile the model again with it.");
 }
 
+// Spares the download of a model that would then be refused.
+void check_family(const Path& folder) {
+  const import::Checkpoint checkpoint = import::open_checkpoint(folder, false);
+  models::Weights weights(checkpoint, "", true);
+  models::make_family(checkpoint, weights);
+}
+
 void announce(const ModelFlags& flags, const runtime::Device& device) {
   if (flags.device == "auto") note(cat("Using ", device.info().id(), " (", device.info().name, ')'));
 }
@@ -62,7 +70,7 @@ std::optional<runtime::Package> local_package(const ModelFlags& flags) {
 Path fetch_checkpoint(const ModelFlags& flags) {
   if (local_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
   const auto need = flags.random_weights ? import::Need::kConfig : import::Need::kEverything;
-  return import::resolve_model(flags.name, need, DownloadMeter());
+  return import::resolve_model(flags.name, need, DownloadMeter(), check_family);
 }
 
 std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags) {

@@ -57,7 +57,8 @@ std::optional<Path> find_cached(const HubRequest& request, const HubCache& cache
   }
 }
 
-Path download(const HubRequest& request, const HubCache& cache, bool have_copy, const ProgressCallback& progress) {
+Path download(const HubRequest& request, const HubCache& cache, bool have_copy, const ProgressCallback& progress,
+              const FolderCheck& check) {
   HubClient hub(request.repository);
   const std::string commit = hub.newest_commit(have_copy);
   const std::optional<HubListing> saved = cache.listing(commit);
@@ -67,6 +68,7 @@ Path download(const HubRequest& request, const HubCache& cache, bool have_copy, 
   Path path = gather_files(request, names_in(listing), cache.snapshot(commit), [&](const std::string& name) {
     const HubFile& file = listing.at(name);
     if (cache.has_file(commit, name, file)) return;
+    if (check && name.ends_with(".safetensors")) check(cache.snapshot(commit));
     if (!listed) cache.save_listing(commit, listing);
     listed = true;
     const OpenFile lock(cache.lock(file));
@@ -92,7 +94,8 @@ Path download(const HubRequest& request, const HubCache& cache, bool have_copy, 
   return path;
 }
 
-Path fetch(const HubRequest& request, const std::string& model, const ProgressCallback& progress) {
+Path fetch(const HubRequest& request, const std::string& model, const ProgressCallback& progress,
+           const FolderCheck& check) {
   const HubCache cache(request.repository);
   const std::optional<Path> cached = find_cached(request, cache);
   if (offline()) {
@@ -101,7 +104,7 @@ Path fetch(const HubRequest& request, const std::string& model, const ProgressCa
          "download it");
   }
   try {
-    return download(request, cache, cached.has_value(), progress);
+    return download(request, cache, cached.has_value(), progress, check);
   } catch (const HubError&) {
     if (cached) return *cached;
     throw;
@@ -110,7 +113,7 @@ Path fetch(const HubRequest& request, const std::string& model, const ProgressCa
 
 }  // namespace
 
-Path resolve_model(const std::string& model, Need need, const ProgressCallback& progress) {
+Path resolve_model(const std::string& model, Need need, const ProgressCallback& progress, const FolderCheck& check) {
   std::error_code error;
   if (exists(std::filesystem::symlink_status(model, error))) return model;
   const std::optional<HubRequest> request = parse_hub_id(model, need);
@@ -119,7 +122,7 @@ Path resolve_model(const std::string& model, Need need, const ProgressCallback& 
          error == std::errc::permission_denied ? error.message() : "no such file or folder",
          "; give a model's path, or a hub id such as owner/name or owner/name:Q4_0");
   }
-  Path path = fetch(*request, model, progress);
+  Path path = fetch(*request, model, progress, check);
   // Treadle never fetches one, but another tool that shares the cache may have.
   if (exists(path / "manifest.json", error)) {
     fail(model, ": its cached copy has a manifest.json, as a package of native code does; if you trust it, give its ",

@@ -175,6 +175,17 @@ def test_generate_ends_at_any_stop_string(treadle, stories):
     assert (result["text"].strip(), result["finish_reason"]) == ("Once upon a time, there was a", "stop")
 
 
+def test_a_prompt_that_exceeds_the_context_is_never_cut(treadle, stories):
+    command = ["generate", stories, *GREEDY, "--prompt-ids"]
+    assert re.search("600.*512", treadle.error(*command, ",".join(["1"] * 600)))
+    assert re.search("30.*20", treadle.error(*command, ",".join(["1"] * 30), "--context", 20))
+
+
+def test_a_prompt_that_spells_the_start_token_has_it_once(treadle, stories):
+    ids = treadle.json("generate", stories, *GREEDY, "--max-tokens", 1, "--prompt", "<s>Once")["prompt_ids"]
+    assert (ids[0], ids.count(1)) == (1, 1)
+
+
 def test_a_seed_repeats_and_auto_names_its_device(treadle, stories):
     command = ["generate", stories, "--prompt", "", "--max-tokens", 40, "--temperature", 1.5, "--seed"]
     first, again, other = (treadle(*command, seed) for seed in [1, 1, 2])

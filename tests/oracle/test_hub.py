@@ -93,6 +93,12 @@ def test_generate_fetches_the_weights_and_no_package(treadle, user, hub):
     treadle(*arguments, env=user.env | {"HF_HUB_OFFLINE": 1})
 
 
+def test_an_unknown_family_is_refused_before_its_weights_are_fetched(treadle, user, hub):
+    hub.files["config.json"] = b'{"model_type": "mamba"}'
+    assert "mamba" in treadle.error("chat", REPOSITORY, "--device", "cpu", env=user.env)
+    assert hub.downloaded() == ["config.json", *TOKENIZER_FILES]
+
+
 def test_a_quantization_names_one_gguf(user, hub):
     user.succeeds(GGUF)
     user.fails(f"{REPOSITORY}:Q2_K", "no Q2_K", "m-Q8_0.gguf")

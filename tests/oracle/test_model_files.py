@@ -7,7 +7,9 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,6 +156,15 @@ def test_converting_streams(treadle, tmp_path):
     assert process.returncode == 0, process.communicate()
     assert 0 < peak < size / 4
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_model_of_7b_stays_within_its_memory(treadle, data):
+    script = Path(__file__).resolve().parents[2] / "benchmarks/footprint.py"
+    flags = ["--random-weights", "--quantization=q4_0", "--context=2", "--target=cpu:x86-64-v3", "--json"]
+    command = [sys.executable, script, data / "configs/Llama-2-7B", "--treadle", treadle.binary, *flags]
+    rows = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    assert [row["value"] < row["limit"] for row in rows if row["unit"] == "MB"] == [True, True], rows
 
 
 def test_compile_replaces_a_package_and_nothing_else(treadle, model, tmp_path):
