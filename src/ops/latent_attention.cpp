@@ -1,5 +1,7 @@
 #include "ops/latent_attention.h"
 
+#include "ops/operand.h"
+
 namespace treadle::ops {
 namespace {
 
@@ -14,13 +16,17 @@ void by_head(Graph& graph, const std::string& hint, const Tensor& x, const Weigh
              const Tensor& into) {
   const int64_t depth = x.width() / stack.matrices;
   const int64_t width = transposed ? stack.columns : stack.rows;
+  // Groups of bytes would not line up with a transposed matrix's, so x is rounded only to f16.
+  const bool rounds = graph.operand_type == ir::Type::kF16 && depth % 16 == 0;
+  const Operand operand(graph, x, {.columns = x.width(), .format = find_format(rounds ? "f16" : "f32")});
   const Tensor sums = graph.reduce(hint, ir::Reducer::kSum, {stack.matrices, graph.count, width, depth}, [&](Axes i) {
-    return x(i[1], i[0] * depth + i[3]) *
-           (transposed ? stack.at(graph, i[0], i[3], i[2]) : stack.at(graph, i[0], i[2], i[3]));
+    return operand.term(i[1], i[0] * depth + i[3],
+                        transposed ? stack.at(graph, i[0], i[3], i[2]) : stack.at(graph, i[0], i[2], i[3]));
   });
   graph.scatter(hint, {stack.matrices, graph.count, width}, [&](Axes i) {
-    return std::vector<Assignment>{
-        {into.name, {i[1], i[0] * (into.width() / stack.matrices) + i[2]}, fitted(sums(i[0], i[1], i[2]), into)}};
+    return std::vector<Assignment>{{into.name,
+                                    {i[1], i[0] * (into.width() / stack.matrices) + i[2]},
+                                    fitted(operand.finish(i[1], sums(i[0], i[1], i[2])), into)}};
   });
 }
 
@@ -39,7 +45,7 @@ Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& 
     return std::vector<Assignment>{{cache.name, slot(i[0], i[1]), fitted(inputs.latent(i[0], i[1]), cache)}};
   });
 
-  const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()});
+  const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()}, graph.operand_type);
   scatter_rotated(graph, inputs.turning_queries, by, queries, [&](const Expr& token, const Expr& head, const Expr& d) {
     return std::vector{token, head * cache.width() + latent + d};
   });

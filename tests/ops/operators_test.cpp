@@ -141,6 +141,7 @@ void add_matrix_cases(std::vector<Case>& cases) {
   add("beyond_f16", kFew, [](Sample& s) { return s.linear(s.input(64, 1e6F), format("q4_0"), 24); });
   add("prefill", kMany, [](Sample& s) { return s.attend({1, 1, 32, {0}}, 4); });
   add("later_prefill", {32, 11}, [](Sample& s) { return s.attend({1, 2, 64, {60}}, 4); });
+  add("wide_heads", {32, 3}, [](Sample& s) { return s.attend({1, 1, 192, {33}}, 4); });
   add("window_and_cap", {32, 21},
       [](Sample& s) { return s.attend({.head_dim = 32, .positions = {130}, .window = 40, .soft_cap = 2}, 4); });
   add("scores_beyond_f16", {32, 3}, [](Sample& s) { return s.attend({1, 1, 32, {40}}, 1000, 1000); });

@@ -1,6 +1,7 @@
 // A chained contraction on matrix cores. Each subgroup takes a strip of rows, and keeps their scores, running state
 // and sums in the lanes that the instruction gives them. All operands pass through shared memory.
 #include <algorithm>
+#include <numeric>
 
 #include "schedule/rules/chain.h"
 #include "schedule/rules/matrix_tiles.h"
@@ -18,8 +19,8 @@ class MatrixChainRule {
         chain_(chain),
         instruction_(instruction),
         tiles_(s, instruction),
-        width_(s.extent(s.axes(chain.output).spatial.back())),
-        depth_(s.extent(s.axes(chain.scores).reduction)) {}
+        width_(part_of(s.extent(s.axes(chain.output).spatial.back()), kWidest)),
+        depth_(part_of(s.extent(s.axes(chain.scores).reduction), kWidest / 2)) {}
 
   bool fits() const {
     const auto is_half = [](const ir::Expr& factor) {
@@ -52,20 +53,30 @@ class MatrixChainRule {
     const Side columns = {1, width_};
 
     const Names t = s_->split(output.spatial[0], {rows_.size});
-    const Names outer = Names(output.spatial.begin() + 1, output.spatial.end() - 1) + Names{t[0]};
-    s_->reorder(outer + Names{t[1]});
+    const Names d = s_->split(output.spatial.back(), {width_});
+    const Names outer = Names(output.spatial.begin() + 1, output.spatial.end() - 1) + Names{t[0], d[0]};
+    s_->reorder(outer + Names{t[1], d[1]});
     const Name group = s_->fuse(outer);
     s_->parallel(group);
     const Name queries = s_->cache_operand(chain_.scores, 0, 0);
     for (const Name& block : {chain_.mixed, chain_.total, chain_.peak}) s_->compute_full_tile_at(block, group);
     const Names pass = s_->online(chain_.peak, tile);
     s_->compute_full_tile_at(chain_.scores, pass[0]);
-    s_->compute_full_tile_at(queries, group);
+
     s_->pad(chain_.mixed);
     const Name keys = s_->cache_operand(chain_.scores, 0, 1);
     const Name weights = s_->cache_operand(chain_.mixed, 0, 0);
     const Name values = s_->cache_operand(chain_.mixed, 0, 1);
 
+    const bool is_deep = s_.extent(s_.axes(chain_.scores).reduction) > depth_;
+    const Name depth_step = multiply(chain_.scores, positions, depth_);
+    s_->compute_full_tile_at(queries, is_deep ? depth_step : group);
+    if (is_deep) {
+      s_->compute_full_tile_at(keys, depth_step);
+      s_->pipeline(depth_step, 1);
+    } else {
+      s_->unroll({depth_step});
+    }
     share(queries, rows_, depth_);
     share(keys, positions, depth_);
     share(weights, rows_, tile);
@@ -78,12 +89,10 @@ class MatrixChainRule {
         tiles_.fill(block, 8, instruction_.opaque ? 1 : 4, threads_);
       } else if (block == chain_.output) {
         tiles_.distribute(t[1], rows_);
-        tiles_.distribute(output.spatial.back(), columns);
-      } else if (block == chain_.scores) {
-        multiply(block, positions, depth_);
+        tiles_.distribute(d[1], columns);
       } else if (block == chain_.mixed) {
-        multiply(block, columns, tile);
-      } else {
+        s_->unroll({multiply(block, columns, tile)});
+      } else if (block != chain_.scores) {
         const bool by_position = block == pass[1] || block == weights;
         distribute(block, by_position || s_.axes(block).spatial.size() == rank ? positions : columns);
       }
@@ -93,6 +102,10 @@ class MatrixChainRule {
 
  private:
   static constexpr int64_t kTile = 32;
+  // Wider outputs go to several groups, which each make the scores. Deeper scores take several steps.
+  static constexpr int64_t kWidest = 128;
+
+  static int64_t part_of(int64_t size, int64_t most) { return size <= kWidest ? size : std::gcd(size, most); }
 
   int64_t shared_bytes(int64_t subgroups, int64_t tile) const {
     const int64_t rows = subgroups * instruction_.m;
@@ -116,10 +129,11 @@ class MatrixChainRule {
     return others;
   }
 
-  void multiply(const Name& block, const Side& columns, int64_t depth) const {
+  // Returns the loop over tiles of the depth.
+  Name multiply(const Name& block, const Side& columns, int64_t depth) const {
     const Axes axes = s_.axes(block);
     const Names loops = long_loops(axes);
-    s_->unroll({tiles_.multiply(loops[1], columns, loops[0], rows_, axes.reduction, {depth})});
+    return tiles_.multiply(loops[1], columns, loops[0], rows_, axes.reduction, {depth});
   }
 
   void distribute(const Name& block, const Side& second) const {
@@ -135,8 +149,8 @@ class MatrixChainRule {
   const Chain& chain_;
   const ir::MatrixInstruction& instruction_;
   MatrixTiles tiles_;
-  int64_t width_;  // of the output
-  int64_t depth_;  // of the first contraction
+  int64_t width_;  // of the output, in one group
+  int64_t depth_;  // of the first contraction, in one step
   int64_t threads_ = 1;
   Side rows_;
 };

@@ -1,0 +1,128 @@
+"""The families with experts against transformers."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+from causal_models import SMALL, random_model
+from llamas import run_error
+
+EXACT = 1e-4
+QUANTIZED = 4e-2
+F32 = ["--quantization", "f32"]
+LENGTH = 70
+
+YARN = {
+    "rope_type": "yarn",
+    "factor": 4.0,
+    "original_max_position_embeddings": 64,
+    "mscale": 0.7,
+    "mscale_all_dim": 0.7,
+}
+LATENT = {"num_key_value_heads": 6, "kv_lora_rank": 27, "qk_nope_head_dim": 11, "qk_rope_head_dim": 6, "v_head_dim": 13}
+DEEPSEEK = LATENT | {"moe_intermediate_size": 37, "first_k_dense_replace": 1, "rope_scaling": YARN}
+GROUPS = {"n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4, "topk_group": 2}
+FAMILIES = {
+    "mixtral": {"num_local_experts": 5, "num_experts_per_tok": 2, "sliding_window": 13},
+    "qwen3_moe": {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 37, "norm_topk_prob": True},
+    "deepseek_v2": DEEPSEEK | {"n_routed_experts": 7, "num_experts_per_tok": 3, "q_lora_rank": None},
+    "deepseek_v3": DEEPSEEK | GROUPS | {"q_lora_rank": 29},
+}
+# Shapes that the matrix instructions take, with a latent that is wider than one tile.
+ALIGNED = {
+    "sizes": SMALL | {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 1},
+    "num_key_value_heads": 2,
+    "first_k_dense_replace": 0,
+    "moe_intermediate_size": 32,
+    "q_lora_rank": 32,
+    "kv_lora_rank": 256,
+    "qk_nope_head_dim": 32,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 32,
+}
+
+
+def model_of(family, **changes):
+    return random_model(family, **FAMILIES[family] | changes)
+
+
+def error_of(treadle, path, model, device, *flags, **options):
+    return run_error(treadle, path, model, "--device", device, *flags, length=LENGTH, **options)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_folder_matches_transformers(treadle, device, tmp_path, family, request):
+    if device != "cpu" and family != "deepseek_v3" and not request.config.getoption("--full"):
+        pytest.skip("slow: run with --full")
+    model = model_of(family).write_folder(tmp_path)
+    assert error_of(treadle, tmp_path, model, device, *F32) < EXACT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("deepseek_v2", GROUPS | {"topk_method": "group_limited_greedy", "routed_scaling_factor": 16.0}),
+        ("deepseek_v3", {"rope_interleave": False, "norm_topk_prob": False}),
+        ("qwen3_moe", {"mlp_only_layers": [0], "norm_topk_prob": False}),
+    ],
+)
+def test_other_settings_match_transformers(treadle, tmp_path, family, changes):
+    model = model_of(family, **changes).write_folder(tmp_path, spelled_out=True)
+    assert error_of(treadle, tmp_path, model, "cpu", *F32) < EXACT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("family", "split_latent"), [*((family, True) for family in FAMILIES), ("deepseek_v2", False)])
+def test_a_gguf_matches_transformers(treadle, tmp_path, family, split_latent):
+    model = model_of(family).write_gguf(tmp_path / "model.gguf", split_latent)
+    assert error_of(treadle, tmp_path / "model.gguf", model, "cpu", *F32) < EXACT
+
+
+def with_fixed_choice(model):
+    """Experts 0, 1 and 3 get every token and the rest none, so no rounding can change the choice."""
+    for key, bias in model.module.named_buffers():
+        if key.endswith("correction_bias"):
+            bias[[0, 1, 3]] += 9
+    return model
+
+
+def test_an_expert_may_get_every_token_or_none(treadle, device, tmp_path, request):
+    if device != "cpu" and not request.config.getoption("--full"):
+        pytest.skip("slow: run with --full")
+    model = with_fixed_choice(model_of("deepseek_v3", **ALIGNED)).write_folder(tmp_path).rounded("q4_0")
+    assert error_of(treadle, tmp_path, model, device, "--quantization", "q4_0") < QUANTIZED
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", ["gfx1100", "gfx942"])
+@pytest.mark.parametrize("family", ["deepseek_v3", "mixtral"])
+def test_emulated_amd_code_matches_transformers(treadle, emulating, tmp_path, family, gpu):
+    changes = ALIGNED if family == "deepseek_v3" else {"sizes": ALIGNED["sizes"]}
+    model = with_fixed_choice(model_of(family, **changes)).write_folder(tmp_path).rounded("f16")
+    assert error_of(treadle, tmp_path, model, "rocm", "--quantization", "f16", env=emulating(gpu)) < 2e-2
+
+
+def test_the_layer_that_predicts_a_second_token_is_left_out(treadle, tmp_path):
+    model = model_of("deepseek_v3", num_hidden_layers=1).write_folder(tmp_path)
+    file = tmp_path / "model.safetensors"
+    tensors = {key: tensor.clone() for key, tensor in safetensors.torch.load_file(file).items()}
+    safetensors.torch.save_file(tensors | {"model.layers.1.enorm.weight": torch.ones(72)}, file)
+    assert "enorm" in treadle.error("generate", tmp_path, "--prompt-ids", 1, "--device", "cpu")
+    (tmp_path / "config.json").write_text(json.dumps(model.config | {"num_nextn_predict_layers": 1}))
+    assert error_of(treadle, tmp_path, model, "cpu", *F32) < EXACT
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"scoring_func": "softmax"}, "softmax"),
+        ({"n_group": 5}, "5 equal groups"),
+        ({"moe_layer_freq": 2}, "moe_layer_freq"),
+    ],
+)
+def test_other_routing_is_refused_by_name(treadle, tmp_path, changes, named):
+    model = model_of("deepseek_v3").write_folder(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(model.config | changes))
+    assert named in treadle.error("generate", tmp_path, "--prompt-ids", 1, "--device", "cpu")
