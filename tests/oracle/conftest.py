@@ -107,3 +107,11 @@ def data():
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def emulating(treadle):
+    folder = treadle.binary.parents[1] / "tests/lib"
+    if not (folder / "libamdhip64.so.7").is_file():
+        pytest.skip(f"the emulator is not built in {folder}")
+    return lambda gpu: {"LD_LIBRARY_PATH": folder, "TREADLE_EMULATOR_GPU": gpu, "TREADLE_EMULATOR_TRACE": 1}

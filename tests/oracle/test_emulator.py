@@ -14,14 +14,6 @@ OTHER_GPUS = ["gfx1030", "gfx1103", "gfx1151", "gfx1200", "gfx90a", "gfx950"]
 
 
 @pytest.fixture(scope="module")
-def emulating(treadle):
-    folder = treadle.binary.parents[1] / "tests/lib"
-    if not (folder / "libamdhip64.so.7").is_file():
-        pytest.skip(f"the emulator is not built in {folder}")
-    return lambda gpu: {"LD_LIBRARY_PATH": folder, "TREADLE_EMULATOR_GPU": gpu, "TREADLE_EMULATOR_TRACE": 1}
-
-
-@pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
     llama = random_llama(

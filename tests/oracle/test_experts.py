@@ -20,7 +20,7 @@ YARN = {
     "mscale": 0.7,
     "mscale_all_dim": 0.7,
 }
-LATENT = {"num_key_value_heads": 6, "kv_lora_rank": 27, "qk_nope_head_dim": 11, "qk_rope_head_dim": 6, "v_head_dim": 13}
+LATENT = {"num_key_value_heads": 6, "kv_lora_rank": 26, "qk_nope_head_dim": 10, "qk_rope_head_dim": 6, "v_head_dim": 13}
 DEEPSEEK = LATENT | {"moe_intermediate_size": 37, "first_k_dense_replace": 1, "rope_scaling": YARN}
 GROUPS = {"n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4, "topk_group": 2}
 FAMILIES = {
