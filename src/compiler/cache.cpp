@@ -149,7 +149,11 @@ void provide_weights(Model& model, const Options& options) {
 }  // namespace
 
 Path cached_package(const Path& source, const runtime::DeviceInfo& device, const Options& options) {
-  const target::Target target = target::target_for(device);
+  target::Target target = target::target_for(device);
+  // A software GPU gains nothing from matrices, and takes minutes to compile them.
+  if (device.kind == runtime::DeviceKind::kSoftwareGpu) {
+    std::erase_if(target.features, [](const std::string& feature) { return feature.starts_with("matrix-"); });
+  }
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
   const std::string purpose = cat(fs::canonical(source), '\n', options.quantization, ' ', options.kv_cache, ' ',
                                   int{options.random_weights}, ' ', target.name, ' ', join(target.features), ' ',

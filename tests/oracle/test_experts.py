@@ -1,34 +1,20 @@
-"""The families with experts against transformers."""
+"""Routing and grouped products against transformers. test_families.py has the plain case of each family."""
 
 import json
 
 import pytest
 import safetensors.torch
 import torch
-from causal_models import SMALL, random_model
+from causal_models import SMALL
 from llamas import run_error
+from test_families import model_of
 
 EXACT = 1e-4
 QUANTIZED = 4e-2
 F32 = ["--quantization", "f32"]
 LENGTH = 70
 
-YARN = {
-    "rope_type": "yarn",
-    "factor": 4.0,
-    "original_max_position_embeddings": 64,
-    "mscale": 0.7,
-    "mscale_all_dim": 0.7,
-}
-LATENT = {"num_key_value_heads": 6, "kv_lora_rank": 26, "qk_nope_head_dim": 10, "qk_rope_head_dim": 6, "v_head_dim": 13}
-DEEPSEEK = LATENT | {"moe_intermediate_size": 37, "first_k_dense_replace": 1, "rope_scaling": YARN}
-GROUPS = {"n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4, "topk_group": 2}
-FAMILIES = {
-    "mixtral": {"num_local_experts": 5, "num_experts_per_tok": 2, "sliding_window": 13},
-    "qwen3_moe": {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 37, "norm_topk_prob": True},
-    "deepseek_v2": DEEPSEEK | {"n_routed_experts": 7, "num_experts_per_tok": 3, "q_lora_rank": None},
-    "deepseek_v3": DEEPSEEK | GROUPS | {"q_lora_rank": 29},
-}
+GROUPS = {"n_group": 4, "topk_group": 2}
 # Shapes that the matrix instructions take, with a latent that is wider than one tile.
 ALIGNED = {
     "sizes": SMALL | {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 1},
@@ -43,20 +29,8 @@ ALIGNED = {
 }
 
 
-def model_of(family, **changes):
-    return random_model(family, **FAMILIES[family] | changes)
-
-
 def error_of(treadle, path, model, device, *flags, **options):
     return run_error(treadle, path, model, "--device", device, *flags, length=LENGTH, **options)
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_folder_matches_transformers(treadle, device, tmp_path, family, request):
-    if device != "cpu" and family != "deepseek_v3" and not request.config.getoption("--full"):
-        pytest.skip("slow: run with --full")
-    model = model_of(family).write_folder(tmp_path)
-    assert error_of(treadle, tmp_path, model, device, *F32) < EXACT
 
 
 @pytest.mark.slow
@@ -71,13 +45,6 @@ def test_a_folder_matches_transformers(treadle, device, tmp_path, family, reques
 def test_other_settings_match_transformers(treadle, tmp_path, family, changes):
     model = model_of(family, **changes).write_folder(tmp_path, spelled_out=True)
     assert error_of(treadle, tmp_path, model, "cpu", *F32) < EXACT
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("family", "split_latent"), [*((family, True) for family in FAMILIES), ("deepseek_v2", False)])
-def test_a_gguf_matches_transformers(treadle, tmp_path, family, split_latent):
-    model = model_of(family).write_gguf(tmp_path / "model.gguf", split_latent)
-    assert error_of(treadle, tmp_path / "model.gguf", model, "cpu", *F32) < EXACT
 
 
 def with_fixed_choice(model):

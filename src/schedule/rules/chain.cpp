@@ -12,11 +12,8 @@ namespace treadle::schedule {
 namespace {
 
 std::optional<Chain> match_chain(const Scheduler& s) {
-  const Names all = s.root_blocks();
-  if (all.size() < 5) return {};
-  const Names blocks(all.end() - 5, all.end());
-  const auto is_contraction = [&](const Name& block) { return s.definition(block).is_contraction(); };
-  if (std::any_of(all.begin(), all.end() - 5, is_contraction)) return {};
+  const Names blocks = s.root_blocks();
+  if (blocks.size() != 5) return {};
   Chain chain{blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]};
   if (!s.definition(chain.mixed).is_contraction()) std::swap(chain.total, chain.mixed);
   const bool fits = s.definition(chain.scores).is_contraction() && s.definition(chain.mixed).is_contraction() &&
@@ -241,12 +238,8 @@ class ChainRule {
 
 bool schedule_chain(Scheduler& s) {
   auto chain = match_chain(s);
-  if (!chain) return false;
-  Names before = s.root_blocks();
-  before.erase(std::ranges::find(before, chain->scores), before.end());
-  schedule_rows(s, before);
-  if (!schedule_chain_on_matrix_cores(s, *chain)) ChainRule(s, std::move(*chain)).apply();
-  return true;
+  if (chain && !schedule_chain_on_matrix_cores(s, *chain)) ChainRule(s, std::move(*chain)).apply();
+  return chain.has_value();
 }
 
 }  // namespace treadle::schedule
