@@ -41,8 +41,11 @@ void add_products(std::vector<Case>& cases) {
                        weights->is_quantized() ? kRoundedOnTheWay : kSumsInAnyOrder,
                        [=](Sample& s) { return s.linear(s.input(columns), *weights, rows); }});
     };
-    add(kOne, 32, 2048);
     add(kOne, 37, 301);
+    // The many formats that we only read are slow to compile, and these two have most of their traits.
+    if (weights->is_quantized() && !weights->encoder.scale && weights != &five_bits() && weights->name != "q6_k")
+      continue;
+    add(kOne, 32, 2048);
     add(kFew, 32, 256);
     add(kFew, 19, 301);
     add(kMany, 16, 64);

@@ -92,8 +92,10 @@ def test_each_format_decodes_exactly(treadle, tmp_path, mix):
     assert run_error(treadle, path, write_mix(path, MIXES[mix]), "--quantization", "f32", "--device", "cpu") < EXACT
 
 
-@pytest.mark.parametrize("mix", ["k", pytest.param("others", marks=pytest.mark.slow)])
-def test_products_read_each_format_as_it_is_stored(treadle, device, tmp_path, mix):
+@pytest.mark.parametrize("mix", MIXES)
+def test_products_read_each_format_as_it_is_stored(treadle, device, tmp_path, mix, request):
+    if device != "cpu" and not request.config.getoption("--full"):
+        pytest.skip("slow: run with --full")
     path = tmp_path / "mixed.gguf"
     llama = write_mix(path, MIXES[mix])
     for length in [3, 70]:
