@@ -17,6 +17,7 @@ class Reducer {
   void rewrite(ir::Body& body) {
     ir::Body result;
     for (ir::Statement& statement : body) {
+      if (statement.as<ir::Barrier>() != nullptr) require_equal_turns(kernel_.threads);
       const Loop* loop = statement.as<Loop>();
       if (loop != nullptr) nest_.push_back(loop);
       if (ir::Body* inner = body_of(statement)) rewrite(*inner);
@@ -31,6 +32,17 @@ class Reducer {
   }
 
  private:
+  // Each run of `threads` is about to meet, so all of them must get here equally often.
+  void require_equal_turns(int64_t threads) const {
+    for (const Loop* lanes : nest_) {
+      if (lanes->kind != LoopKind::kThread || lanes->thread_stride >= threads) continue;
+      for (const Loop* loop : nest_) {
+        if (!uses(loop->extent, lanes->name())) continue;
+        fail("threads must meet inside loop ", loop->name(), ", but its extent differs along loop ", lanes->name());
+      }
+    }
+  }
+
   void rewrite(const ir::Block& block, ir::Body& into) {
     ir::Nest lanes;
     std::set<std::string> steps;
@@ -79,6 +91,7 @@ class Reducer {
     Expr reduced =
         ir::make({.op = ir::Op::kLaneReduce, .reducer = reducer, .width = width, .integer = stride, .args = {value}});
     if (loop.kind == LoopKind::kVector) return reduced;
+    require_equal_turns(stride * width <= target_.subgroup_size ? target_.subgroup_size : kernel_.threads);
     if (stride * width <= target_.subgroup_size) {
       kernel_.subgroup_size = target_.subgroup_size;
     } else {

@@ -112,6 +112,7 @@ void pack(ir::Kernel& kernel, const Name& name, const Name& block, int64_t lane_
     }
   });
   if (!access) fail("pack: block ", block, " does not read ", name);
+  if (buffer.shape.empty()) fail("pack: buffer ", name, " has no dimension to lay out");
 
   std::vector<Step> serial;
   std::vector<Step> lanes;

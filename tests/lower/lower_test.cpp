@@ -118,6 +118,14 @@ TEST(Lower, RefusesWhatTheTargetLacks) {
   EXPECT_ERROR(lower::lower(scheduled(product_kernel(1, 1 << 16, 1 << 16), ""), small.target), "buffer w", "2^31");
 }
 
+TEST(Lower, RefusesThreadsThatMeetInALoopWhoseLengthsDiffer) {
+  const std::string steps = "split sums.i1 : 2; bind sums.i1.1 : 2; split sums.i2 : 2; bind sums.i2.1 : 1";
+  for (const int subgroup : {0, 8}) {
+    EXPECT_ERROR(lower::lower(scheduled(prefix_kernel(), steps), made_up_gpu(subgroup).target), "sums.i2.0",
+                 "sums.i1.1");
+  }
+}
+
 TEST(Lower, RefusesAWrongLaneMap) {
   const Runner gpu = made_up_gpu(8);
   EXPECT_ERROR(lowered_for(gpu, kStaged), "registers of doubled", "another thread holds");

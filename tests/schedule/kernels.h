@@ -43,6 +43,16 @@ inline ir::Kernel product_kernel(int64_t most = 6, int64_t rows = 8, int64_t dep
   return storing(graph, rows, [&](ir::Axes i) { return product(i[0], i[1]) + 1; });
 }
 
+// Sums of the first i1 + 1 entries of each row: one extent depends on another loop.
+inline ir::Kernel prefix_kernel() {
+  ir::Graph graph("prefix", 6);
+  const ir::Tensor x = argument(graph, "x", {6, 7});
+  const ir::Extent so_far([](ir::Axes i) { return i[1] + 1; });
+  const ir::Tensor sums =
+      graph.reduce("sums", ir::Reducer::kSum, {graph.count, 7, so_far}, [&](ir::Axes i) { return x(i[0], i[2]); });
+  return storing(graph, 7, [&](ir::Axes i) { return sums(i[0], i[1]); });
+}
+
 // Bytes times 4-bit codes, with a scale for each 8 of both.
 inline ir::Kernel quantized_kernel(int64_t most = 6, int64_t rows = 8, int64_t groups = 3) {
   ir::Graph graph("quantized", most);
@@ -99,8 +109,9 @@ inline ir::Kernel scheduled(ir::Kernel algorithm, const std::string& steps) {
 
 // Whether lowering gave a reason that a schedule can mend. Any other error after scheduling is a fault of ours.
 inline bool is_refusal(const Error& error) {
-  const std::vector<std::string_view> reasons = {"; make it shared", "is shared, but lives inside", " threads; ",
-                                                 "of shared memory; ", "fields; store words"};
+  const std::vector<std::string_view> reasons = {"; make it shared",    "is shared, but lives inside",
+                                                 " threads; ",          "of shared memory; ",
+                                                 "fields; store words", "threads must meet"};
   const std::string_view message = error.what();
   return std::ranges::any_of(reasons, [&](auto reason) { return message.find(reason) != std::string_view::npos; });
 }

@@ -15,16 +15,6 @@ namespace {
 using schedule::Schedule;
 using ::testing::HasSubstr;
 
-// Sums of the first i1 + 1 entries of each row: one extent depends on another loop.
-ir::Kernel prefix_kernel() {
-  ir::Graph graph("prefix", 6);
-  const ir::Tensor x = argument(graph, "x", {6, 7});
-  const ir::Extent so_far([](ir::Axes i) { return i[1] + 1; });
-  const ir::Tensor sums =
-      graph.reduce("sums", ir::Reducer::kSum, {graph.count, 7, so_far}, [&](ir::Axes i) { return x(i[0], i[2]); });
-  return storing(graph, 7, [&](ir::Axes i) { return sums(i[0], i[1]); });
-}
-
 ir::Kernel kernel_named(std::string_view name) {
   if (name == "prefix") return prefix_kernel();
   return name == "product" ? product_kernel() : name == "quantized" ? quantized_kernel() : softmax_kernel();

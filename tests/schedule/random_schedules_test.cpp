@@ -112,8 +112,10 @@ ir::Layout random_layout(Dice& dice, const ir::Buffer& buffer) {
   return layout;
 }
 
+constexpr int kStepKinds = 28;
+
 // Most are illegal, which is for the primitive to find.
-Step random_step(Dice& dice, const ir::Kernel& kernel, bool gpu) {
+Step random_step(Dice& dice, int64_t kind, const ir::Kernel& kernel, bool gpu) {
   Names loops;
   Names blocks;
   std::vector<Names> nests;
@@ -129,7 +131,7 @@ Step random_step(Dice& dice, const ir::Kernel& kernel, bool gpu) {
   const Names nest = dice.among(nests);
   const ir::Buffer buffer = dice.among(kernel.buffers);
   const int64_t small = dice.among({1, 2, 2, 3, 4, 4, 8});
-  switch (dice.below(28)) {
+  switch (kind) {
     case 0:
     case 1: return {"split", {loop}, {small}};
     case 2: return {"split", {loop}, {2, small}};
@@ -206,7 +208,12 @@ class Trial {
       schedule::Schedule changed = schedule;
       if (applies(changed, step) && is_affordable(changed.kernel())) schedule = std::move(changed);
     };
-    const auto stray = [&] { attempt(random_step(dice_, schedule.kernel(), runner_.target.is_gpu())); };
+    // With few kinds of step, the same few meet again and again, and go deeper.
+    std::vector<int64_t> kinds(dice_.among({4, 8, 60}));
+    for (int64_t& kind : kinds) kind = dice_.below(kStepKinds);
+    const auto stray = [&] {
+      attempt(random_step(dice_, dice_.among(kinds), schedule.kernel(), runner_.target.is_gpu()));
+    };
     if (dice_.below(2) == 0) {
       const Trace rules = default_trace();
       for (const Step& step :
@@ -215,7 +222,7 @@ class Trial {
         if (dice_.below(12) != 0) attempt(step);
       }
     }
-    for (int64_t n = 5 + dice_.below(40); n > 0; --n) stray();
+    for (int64_t n = 5 + dice_.below(70); n > 0; --n) stray();
     return schedule.trace();
   }
 
@@ -302,7 +309,7 @@ std::set<std::string> try_schedules(const std::vector<Runner>& runners, int tria
 }
 
 TEST(RandomSchedules, AgreeWithTheAlgorithmWhenScheduledAndWhenLowered) {
-  const std::set<std::string> used = try_schedules({made_up_gpu(0), made_up_gpu(8), made_up_cpu()}, 1000);
+  const std::set<std::string> used = try_schedules({made_up_gpu(0), made_up_gpu(8), made_up_cpu()}, 800);
   for (const char* primitive :
        {"split",   "fuse",       "reorder", "merge",      "pad",         "parallel",   "bind",          "vectorize",
         "unroll",  "compute_at", "inline",  "cache_read", "cache_write", "set_scope",  "set_layout",    "pack",
