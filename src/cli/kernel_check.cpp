@@ -5,6 +5,7 @@
 
 #include "compiler/compiler.h"
 #include "runtime/llm/model.h"
+#include "support/text.h"
 
 namespace treadle::cli {
 namespace {
@@ -22,10 +23,12 @@ constexpr const char* kConfig = R"({
 })";
 
 // A GPU's chunks start short and grow, so the longest prompt comes last. It fills whole tiles and a part of one.
-constexpr std::array<int, 3> kPromptLengths = {5, 31, 70};
-// Of each kind. The second is the first to replay its command list.
+constexpr std::array<int, 5> kPromptLengths = {1, 2, 5, 31, 70};
+// One token, a few and many may each have kernels of their own.
+constexpr std::array<size_t, 3> kBatches = {1, 3, kPromptLengths.size()};
+// For each batch. The second is the first to replay its command list.
 constexpr int kDecodeSteps = 2;
-constexpr int kTokensAfterPrompt = 2 * kDecodeSteps + 1;
+constexpr int kTokensAfterPrompt = kBatches.size() * kDecodeSteps + 1;
 
 Token token_at(size_t sequence, int position) {
   return (position * position * 7 + position * 31 + static_cast<int>(sequence) * 173) % kVocabulary;
@@ -105,8 +108,9 @@ std::vector<StepError> KernelCheck::run(runtime::Device& device) const {
   }
 
   const auto latest = [&](size_t i) -> std::span<const float> { return expected_[i][sequences[i].length() - 1]; };
-  for (const size_t first : {sequences.size() - 1, size_t{0}}) {
-    errors.push_back({first == 0 ? "batched decode" : "decode"});
+  for (const size_t batch : kBatches) {
+    errors.push_back({batch == 1 ? "decode" : cat("decode, batch of ", batch)});
+    const size_t first = sequences.size() - batch;
     for (int step = 0; step < kDecodeSteps; ++step) {
       const runtime::StepOutput output = decode(model, sequences, first, Readback::kLogits);
       for (size_t i = first; i < sequences.size(); ++i) {

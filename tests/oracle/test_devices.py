@@ -83,7 +83,7 @@ def test_check_passes_on_a_sound_device(treadle, device):
     report = json.loads(result.stdout)
     (checked,) = report["devices"]
     assert report["passed"]
-    assert len(checked["checks"]) == 12
+    assert len(checked["checks"]) == 15
     assert 0 < max(check["error"] for check in checked["checks"] if check["quantization"] == "f32") < 1e-4
 
 
@@ -93,7 +93,7 @@ def test_check_fails_on_wrong_results(treadle, gpus):
     (checked,) = json.loads(result.stdout)["devices"]
     assert result.returncode == 1
     assert (checked["device"], checked["runtime"], checked["target"]) == ("cuda:1", "CUDA 12.4", "cuda:sm_90")
-    assert [check["passed"] for check in checked["checks"]] == [False] * 12
+    assert [check["passed"] for check in checked["checks"]] == [False] * 15
 
 
 @pytest.mark.slow
@@ -101,7 +101,7 @@ def test_check_goes_on_after_a_device_crashes(treadle, gpus):
     broken = gpus("rocm", FAULT="launch -1") | {"VK_DRIVER_FILES": os.devnull, "VK_ADD_DRIVER_FILES": None}
     result = treadle("devices", "--check", env=broken, check=False)
     assert result.returncode == 1
-    assert result.stdout.count("PASS ") == 12
+    assert result.stdout.count("PASS ") == 15
     assert result.stdout.count("it crashed") == 6
     assert result.stdout.endswith("\nFAIL\n")
     assert "failed on rocm:0, rocm:1" in result.stderr
