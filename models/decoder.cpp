@@ -5,6 +5,7 @@
 
 #include "models/rope.h"
 #include "ops/layers.h"
+#include "ops/split_weight.h"
 #include "support/error.h"
 
 namespace treadle::models {
@@ -40,11 +41,12 @@ Tensor Decoder::head(Graph& graph, const Tensor& x) {
   // Like transformers, prefer a head that is stored to the tie that is declared.
   const bool tied = config_.flag("tie_word_embeddings", false) && !weights_.has("lm_head.weight");
   const ops::Weight weight = weights_.matrix(tied ? "model.embed_tokens.weight" : "lm_head.weight", vocabulary, hidden);
-  return ops::linear(graph, "head", norm(graph, "model.norm", x), weights_.use(weight));
+  return ops::linear(graph, "head", norm(graph, "model.norm", x), weights_.use_in_parts(weight));
 }
 
 Tensor Decoder::embed(const Pass& pass, const Tensor& tokens) {
-  return ops::embed(pass.graph, tokens, weights_.use(weights_.matrix("model.embed_tokens.weight", vocabulary, hidden)));
+  return ops::embed(pass.graph, tokens,
+                    weights_.use_in_parts(weights_.matrix("model.embed_tokens.weight", vocabulary, hidden)));
 }
 
 void Decoder::prepare_positions(const Pass& pass) {
@@ -114,14 +116,15 @@ std::string Decoder::in_layer(int64_t index, std::string_view rest) { return cat
 Tensor Decoder::project(Graph& graph, const std::string& module, const std::string& name, const Tensor& x, int64_t rows,
                         const View& view) {
   const Home stored = home(module, name, rows);
-  const auto part = [&](ops::Weight whole) -> const ops::Weight& {
-    if (stored.rows == rows) return weights_.use(view(std::move(whole)));
+  const auto part = [&](ops::Weight whole) {
+    if (stored.rows == rows) return view(std::move(whole));
     const auto stored_row = [first = stored.first](const Expr& row) { return row + first; };
-    return weights_.use(view(Weights::rows_of(std::move(whole), name, rows, stored_row)));
+    return view(Weights::rows_of(std::move(whole), name, rows, stored_row));
   };
-  Tensor y = ops::linear(graph, name, x, part(weights_.matrix(stored.path + "weight", stored.rows, x.width())));
+  const ops::Weight matrix = part(weights_.matrix(stored.path + "weight", stored.rows, x.width()));
+  Tensor y = ops::linear(graph, name, x, weights_.use_in_parts(matrix));
   if (!has_bias(module, name) && !weights_.has(stored.path + "bias")) return y;
-  return ops::add_bias(graph, y, part(weights_.vector(stored.path + "bias", stored.rows)));
+  return ops::add_bias(graph, y, weights_.use(part(weights_.vector(stored.path + "bias", stored.rows))));
 }
 
 Tensor Decoder::gated_network(Graph& graph, const std::string& module, const Tensor& x, int64_t width) {

@@ -1,6 +1,7 @@
 #include "models/weights.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/error.h"
 
@@ -22,10 +23,23 @@ const ops::WeightFormat* declared_format(const import::Config& config) {
   return ops::find_format(dtype == "float32" ? "f32" : dtype == "bfloat16" ? "bf16" : "f16");
 }
 
+// A layout pads the rows to whole panels, so this is a multiple of any panel. A quarter is kept for padded columns.
+int64_t rows_within(uint64_t bytes, const ops::Weight& matrix) {
+  constexpr uint64_t kLargestPanel = 256;
+  uint64_t row_bits = 0;
+  for (const ops::Field& field : matrix.format->fields) row_bits += matrix.plane_shape(field)[1] * bits_of(field.type);
+  const uint64_t rows = std::max<uint64_t>((bytes - bytes / 4) * 8 / row_bits, 1);
+  return static_cast<int64_t>(rows - rows % std::min(kLargestPanel, std::bit_floor(rows)));
+}
+
 }  // namespace
 
-Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random)
-    : checkpoint_(checkpoint), quantization_(ops::find_format(quantization)), random_(random) {
+Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random,
+                 uint64_t max_weight_bytes)
+    : checkpoint_(checkpoint),
+      quantization_(ops::find_format(quantization)),
+      random_(random),
+      max_weight_bytes_(max_weight_bytes) {
   if (checkpoint.config.has("quantization_config") && !(random && quantization_ != nullptr)) {
     fail(checkpoint.config.source(), ": the quantization '",
          checkpoint.config.section("quantization_config").text("quant_method", "unnamed"),
@@ -99,6 +113,17 @@ ops::Weight Weights::rows_of(ops::Weight whole, const std::string& part, int64_t
 }
 
 const ops::Weight& Weights::use(const ops::Weight& weight) { return used_[weight.name] = weight; }
+
+std::vector<ops::Weight> Weights::use_in_parts(const ops::Weight& matrix) {
+  const int64_t most = rows_within(max_weight_bytes_, matrix);
+  if (matrix.rows <= most) return {use(matrix)};
+  std::vector<ops::Weight> parts;
+  for (int64_t first = 0; first < matrix.rows; first += most) {
+    const auto stored_row = [whole = matrix.stored_row, first](const ir::Expr& row) { return whole(row + first); };
+    parts.push_back(use(rows_of(matrix, cat("from", first), std::min(most, matrix.rows - first), stored_row)));
+  }
+  return parts;
+}
 
 void Weights::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint_.tensors) {

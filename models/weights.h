@@ -25,7 +25,8 @@ struct NeededTensor {
 class Weights {
  public:
   // An empty `quantization` keeps the stored formats.
-  Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random);
+  Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random,
+          uint64_t max_weight_bytes);
 
   bool has(const std::string& tensor) const { return checkpoint_.tensors.contains(tensor); }
   ops::Weight matrix(const std::string& tensor, int64_t rows, int64_t columns);
@@ -40,6 +41,8 @@ class Weights {
                              std::function<ir::Expr(const ir::Expr&)> stored_row);
   // Notes that a graph reads `weight`, so that it will be loaded.
   const ops::Weight& use(const ops::Weight& weight);
+  // As use, but cuts a matrix that exceeds `max_weight_bytes` into runs of rows that do not.
+  std::vector<ops::Weight> use_in_parts(const ops::Weight& matrix);
 
   // Lets the tensors whose names start so go unused.
   void ignore(const std::string& prefix) { ignored_.insert(prefix); }
@@ -55,6 +58,7 @@ class Weights {
   const import::Checkpoint& checkpoint_;
   const ops::WeightFormat* quantization_;
   bool random_;
+  uint64_t max_weight_bytes_;
   std::set<std::string> ignored_;
   std::map<std::string, NeededTensor> tensors_;
   std::map<std::string, ops::Weight> used_;

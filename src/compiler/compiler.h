@@ -17,6 +17,8 @@ struct Options {
   bool code_only = false;  // leaves out the weights, for a package that is only to be inspected
   // Receives one line for each slow step.
   std::function<void(std::string_view)> progress;
+  // A larger matrix is split. Every Vulkan device allocates this much at once, so any package suits any device.
+  uint64_t max_weight_bytes = uint64_t{1} << 30U;
 };
 
 // What --quantization, --kv-cache and --ir accept.

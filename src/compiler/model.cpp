@@ -32,7 +32,7 @@ void list_tensors(const models::Weights& weights, runtime::Manifest& manifest) {
 
 Model::Model(const import::Checkpoint& checkpoint, const Options& options, const target::Target& target)
     : checkpoint(checkpoint),
-      weights(checkpoint, options.quantization, options.random_weights),
+      weights(checkpoint, options.quantization, options.random_weights, options.max_weight_bytes),
       manifest{.name = checkpoint.name,
                .architecture = checkpoint.architecture,
                .quantization = options.quantization,
