@@ -45,7 +45,7 @@ void check_kept(const ModelFlags& flags, std::string_view flag, const std::strin
 // Spares the download of a model that would then be refused.
 void check_family(const Path& folder) {
   const import::Checkpoint checkpoint = import::open_checkpoint(folder, false);
-  models::Weights weights(checkpoint, "", true);
+  models::Weights weights(checkpoint, "", true, compiler::Options().max_weight_bytes);
   models::make_family(checkpoint, weights);
 }
 
