@@ -1,4 +1,4 @@
-"""Each dense family against transformers, from a folder and from a GGUF file."""
+"""Each family against transformers, from a folder and from a GGUF file."""
 
 import json
 
@@ -21,6 +21,19 @@ LONG_ROPE = {
     "long_factor": [1.2, 1.9, 3.0, 4.4, 6.1, 8.0],
 }
 GEMMA = {"head_dim": 20, "query_pre_attn_scalar": 7, "sliding_window": 11}
+DEEPSEEK = {
+    "num_key_value_heads": 6,
+    "kv_lora_rank": 24,
+    "qk_nope_head_dim": 14,
+    "qk_rope_head_dim": 8,
+    "v_head_dim": 10,
+    "first_k_dense_replace": 1,
+    "moe_intermediate_size": 21,
+    "n_routed_experts": 12,
+    "num_experts_per_tok": 3,
+    "routed_scaling_factor": 1.7,
+    "rope_scaling": YARN | {"mscale": 0.7, "mscale_all_dim": 0.7},
+}
 FAMILIES = {
     "mistral": {"sliding_window": 13, "head_dim": 10},
     "qwen2": {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1, "tie_word_embeddings": True},
@@ -29,6 +42,10 @@ FAMILIES = {
     "gemma3_text": GEMMA | {"sliding_window_pattern": 2, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
     "phi3": {"sliding_window": 17, "original_max_position_embeddings": 32, "rope_scaling": LONG_ROPE},
     "gpt2": {"sizes": {"n_embd": 66, "n_head": 3, "n_layer": 2, "n_positions": 99, "layer_norm_epsilon": 1e-3}},
+    "mixtral": {"sliding_window": 13, "num_local_experts": 5, "num_experts_per_tok": 2},
+    "qwen3_moe": {"moe_intermediate_size": 21, "num_experts": 7, "num_experts_per_tok": 3, "norm_topk_prob": True},
+    "deepseek_v2": DEEPSEEK | {"q_lora_rank": None, "n_shared_experts": 2},
+    "deepseek_v3": DEEPSEEK | {"q_lora_rank": 19, "n_shared_experts": 1, "n_group": 3, "topk_group": 2},
 }
 # What a GGUF file has no key for.
 IN_GGUF = {
@@ -54,7 +71,7 @@ def test_a_folder_matches_transformers(treadle, device, tmp_path, family, reques
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_gguf_matches_transformers(treadle, tmp_path, family):
     path = tmp_path / "model.gguf"
-    model = model_of(family, **IN_GGUF.get(family, {})).write_gguf(path)
+    model = model_of(family, **IN_GGUF.get(family, {})).write_gguf(path, split_latent=family != "deepseek_v2")
     assert run_error(treadle, path, model, *F32, "--device", "cpu", length=LENGTH) < EXACT
 
 
