@@ -15,3 +15,6 @@ target_link_libraries(emulated_hip PRIVATE treadle_emulator)
 target_link_options(emulated_hip PRIVATE -Wl,--no-undefined -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hip/exports.map)
 set_target_properties(emulated_hip PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.7
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+
+add_library(slow_clock MODULE clock/slow_clock.cpp)
+set_target_properties(slow_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
