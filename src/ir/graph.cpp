@@ -21,7 +21,8 @@ Graph::Graph(std::string name, int64_t max_count)
 
 Tensor Graph::declare(const std::string& name, Type type, std::vector<int64_t> shape, Role role, std::string storage) {
   Tensor tensor{name, type, {shape.begin(), shape.end()}};
-  tensors.try_emplace(name, type, std::move(shape), role, storage.empty() ? name : std::move(storage));
+  if (storage.empty()) storage = name;
+  tensors.try_emplace(name, type, std::move(shape), role, std::move(storage));
   return tensor;
 }
 

@@ -64,7 +64,7 @@ class Pipeline {
     }
     std::vector<Expr> args;
     for (const Expr& arg : expr->args) args.push_back(from_registers(arg));
-    return result = std::ranges::equal(args, expr->args, ir::same) ? expr : with_args(expr, std::move(args));
+    return result = std::ranges::equal(args, expr->args, ir::same) ? expr : with_args(expr, args);
   }
 
   void fetch(int stage, const Expr& turn, ir::Body& into) const {

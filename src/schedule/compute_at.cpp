@@ -125,7 +125,7 @@ Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop_name, bo
 
   tile.block.name = named(block);
   std::map<Name, Name> new_names;
-  for (ir::Assignment assignment : definition.block.assignments) {
+  for (const ir::Assignment& assignment : definition.block.assignments) {
     const ir::Type type = kernel.buffer(assignment.buffer).type;
     if (moves) remove_buffer(kernel, assignment.buffer);
     const Name name = assignment.buffer == block ? tile.block.name : named(assignment.buffer);

@@ -39,6 +39,8 @@ class Treadle:
         variables = {
             **os.environ,
             "TREADLE_CACHE": self.cache,
+            # Lavapipe would spend most of the time optimising kernels that run a few times.
+            "GALLIVM_PERF": "nopt",
             "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
             "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
             "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG",

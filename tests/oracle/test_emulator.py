@@ -15,12 +15,11 @@ SHORT = 70
 LONG = 530
 GPUS = ["gfx1100", "gfx1201", "gfx942"]
 OTHER_GPUS = ["gfx1103", "gfx1151", "gfx1200", "gfx90a", "gfx950"]
-SPILLS = pytest.mark.xfail(reason="its prefill attention spills, through buffer instructions that are not emulated")
 CASES = [
     *[(gpu, quantization, SHORT) for gpu in GPUS for quantization in ["f16", "q4f16_1"]],
     *[pytest.param(gpu, "q4f16_1", LONG, marks=pytest.mark.slow) for gpu in GPUS],
     *[pytest.param(gpu, "q4f16_1", SHORT, marks=pytest.mark.slow) for gpu in OTHER_GPUS],
-    pytest.param("gfx1030", "q4f16_1", SHORT, marks=[pytest.mark.slow, SPILLS]),
+    pytest.param("gfx1030", "q4f16_1", SHORT, marks=pytest.mark.slow),
 ]
 
 

@@ -52,9 +52,13 @@ class ChainRule {
     width_ = s.extent(output.spatial.back());
     depth_ = s.extent(s.axes(chain_.scores).reduction);
     rank_ = output.spatial.size() - 1;
+    budget_ = s->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? rows_on_gpu() : s.target.vector_registers * 3 / 8);
     if (gpu_) {
+      // Each row takes registers, which shorter steps and more lanes on a score give back.
+      const std::vector<int64_t> rows = row_tile(s, chain_, budget_);
+      crowded_ = std::accumulate(rows.begin(), rows.end(), int64_t{1}, std::multiplies()) > 2;
       threads_ = std::min<int64_t>(s.target.max_threads, s->choose("chain.threads", {64, 128, 256, 512}, 256));
-      tile_ = s->choose("chain.tile", {32, 64, 128, 256}, threads_ / 2);
+      tile_ = s->choose("chain.tile", {32, 64, 128, 256}, threads_ / (crowded_ ? 4 : 2));
       run_ = std::gcd<int64_t>(width_, 8);
       column_lanes_ = std::min(threads_, power_of_two_above(width_ / run_));
       position_lanes_ = std::min({threads_ / column_lanes_, s.lanes(), tile_});
@@ -65,10 +69,8 @@ class ChainRule {
   }
 
   void apply() {
-    const int64_t budget =
-        s_->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? rows_on_gpu() : s_.target.vector_registers * 3 / 8);
-    const std::optional<Chain> combining = cut_into_parts(row_tile(s_, chain_, budget));
-    const std::vector<int64_t> tile = row_tile(s_, chain_, budget);
+    const std::optional<Chain> combining = cut_into_parts(row_tile(s_, chain_, budget_));
+    const std::vector<int64_t> tile = row_tile(s_, chain_, budget_);
     const Axes output = s_.axes(chain_.output);
     Names outer;
     Names inner;
@@ -115,7 +117,7 @@ class ChainRule {
   int64_t rows_on_gpu() const {
     constexpr int64_t kMostParts = 32;
     const int64_t parts = s_.extent(s_.axes(chain_.mixed).reduction) < kLongPass ? 1 : kMostParts;
-    int64_t rows = width_ > 256 ? 4 : 8;
+    int64_t rows = 4;
     while (rows > 1 && group_count(row_tile(s_, chain_, rows)) * parts < s_.target.compute_units) rows /= 2;
     return rows;
   }
@@ -208,8 +210,8 @@ class ChainRule {
   void scores_on_gpu(const Axes& axes) {
     s_->set_scope(chain_.scores, ir::Scope::kShared);
     const int64_t run = std::gcd<int64_t>(depth_, 8);
-    const int64_t lanes =
-        std::min({s_.lanes(), power_of_two_above(depth_ / run), s_->choose("chain.depth_lanes", {1, 2, 4, 8, 16}, 4)});
+    const int64_t lanes = std::min({s_.lanes(), power_of_two_above(depth_ / run),
+                                    s_->choose("chain.depth_lanes", {1, 2, 4, 8, 16}, crowded_ ? 16 : 4)});
     const Names rows = rows_of(axes, axes.spatial.size() - 1);
     const Names j = s_->split(axes.spatial.back(), {std::min(threads_ / lanes, tile_)});
     const Names d = s_->split(axes.reduction, {lanes, run});
@@ -224,9 +226,11 @@ class ChainRule {
   Scheduler& s_;
   Chain chain_;
   bool gpu_;
-  int64_t width_ = 0;  // of the output
-  int64_t depth_ = 0;  // of the first contraction
-  size_t rank_ = 0;    // axes that name a row
+  int64_t width_ = 0;   // of the output
+  int64_t depth_ = 0;   // of the first contraction
+  size_t rank_ = 0;     // axes that name a row
+  int64_t budget_ = 1;  // of rows in a group
+  bool crowded_ = false;
   int64_t tile_ = 0;
   int64_t threads_ = 1;
   int64_t run_ = 1;

@@ -107,7 +107,7 @@ TEST(Sampler, ASeedGivesTheSameTokensEverywhere) {
   Random random(42);
   std::vector<Token> tokens(4);
   for (Token& token : tokens) token = sampler.sample(logits, {.temperature = 0.7F, .top_p = 0.9F}, {}, random);
-  EXPECT_EQ(tokens, (std::vector{0, 0, 0, 0}));
+  EXPECT_EQ(tokens, (std::vector{95191, 20295, 35711, 44262}));
 }
 
 TEST(Sampler, NamesAnOptionOutOfRange) {

@@ -228,12 +228,14 @@ TEST_F(PackageTest, ALoadThatFailsNamesTheCause) {
   EXPECT_ERROR(loaded_bias(device, package), "buffer page_table has 1.0 kB", "vulkan:0");
   toy.library.kernels[5].info.entry = "absent";
   EXPECT_ERROR(loaded_bias(device, package), "no kernel absent");
+  Package shrunk = package;
+  shrunk.manifest.tensors[0].bytes = 60;
+  EXPECT_ERROR(loaded_bias(device, shrunk), "tensor bias has 60 bytes");
   folder.write("weights.bin", "short");
   EXPECT_ERROR(loaded_bias(device, package), "weights.bin", "cut short", "5 bytes", "137");
   std::filesystem::remove(folder / "weights.bin");
   EXPECT_ERROR(loaded_bias(device, package), "weights.bin", "No such file");
-  package.manifest.tensors[0].bytes = 60;
-  EXPECT_ERROR(loaded_bias(device, package), "tensor bias has 60 bytes");
+
   package.manifest.tensors.clear();
   EXPECT_ERROR(loaded_bias(device, package), "lacks tensor bias");
   EXPECT_EQ(device.device_bytes + device.host_bytes, 0);

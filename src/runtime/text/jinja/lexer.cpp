@@ -160,7 +160,7 @@ class Lexer {
       }
     }
     line_ = first_line;
-    fail("this tag has no '", closer, "'", brackets_ > 0 ? ", or leaves a bracket open" : "");
+    fail("this tag has no '", closer, "'", brackets_ != 0 ? ", or leaves a bracket open" : "");
   }
 
   void read_string() {
