@@ -40,15 +40,18 @@ Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quanti
       quantization_(ops::find_format(quantization)),
       random_(random),
       max_weight_bytes_(max_weight_bytes) {
-  if (checkpoint.config.has("quantization_config") && !(random && quantization_ != nullptr)) {
+  if (checkpoint.config.has("quantization_config") && !is_fp8(checkpoint.config)) {
     fail(checkpoint.config.source(), ": the quantization '",
          checkpoint.config.section("quantization_config").text("quant_method", "unnamed"),
-         "' is not supported; use the model's f32, f16 or bf16 weights, or a GGUF file");
+         "' is not supported; use the model's f32, f16, bf16 or FP8 weights, or a GGUF file");
   }
 }
 
 const NeededTensor& Weights::need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize) {
   NeededTensor needed{shape, declared_format(checkpoint_.config)};
+  if (may_quantize && shape.size() > 1 && tensor.starts_with("model.layers.") && is_fp8(checkpoint_.config)) {
+    needed.format = ops::find_format(ops::kFp8);
+  }
   if (const auto found = checkpoint_.tensors.find(tensor); found != checkpoint_.tensors.end()) {
     const import::TensorInfo& stored = found->second;
     if (stored.shape != shape) {
@@ -65,6 +68,14 @@ const NeededTensor& Weights::need(const std::string& tensor, const std::vector<i
     fail(checkpoint_.path, ": tensor ", tensor, " is missing; the configuration needs it, with shape [", join(shape),
          "]");
   }
+  if (needed.source != nullptr && needed.format->name == ops::kFp8) {
+    const bool converts = quantization_ != nullptr && quantization_ != f32();
+    if (converts || !may_quantize || shape.size() == 1 || !is_fp8(checkpoint_.config)) {
+      fail(needed.source->file, ": tensor ", needed.source->stored_name, " is stored as FP8, which ",
+           converts ? "cannot be converted; leave out --quantization"
+                    : "only the matrices of a checkpoint with an FP8 quantization_config may be");
+    }
+  }
   // Decoding to f32 loses nothing, so it waits until the weights are loaded.
   if (may_quantize && shape.size() > 1 && quantization_ != nullptr && quantization_ != f32())
     needed.format = quantization_;
@@ -73,7 +84,9 @@ const NeededTensor& Weights::need(const std::string& tensor, const std::vector<i
 
 ops::Weight Weights::matrix(const std::string& tensor, int64_t rows, int64_t columns) {
   const ops::WeightFormat* stored = need(tensor, {rows, columns}).format;
-  return {tensor, rows, columns, quantization_ == f32() ? f32() : stored, tensor, stored};
+  ops::Weight weight{tensor, rows, columns, quantization_ == f32() ? f32() : stored, tensor, stored};
+  weight.scales = scales_of(tensor);
+  return weight;
 }
 
 ops::Weight Weights::vector(const std::string& tensor, int64_t size) {
@@ -90,15 +103,18 @@ ops::Weight Weights::stack(const std::string& tensor, int64_t matrices, int64_t 
   if (!part || has(tensor) || checkpoint_.tensors.empty()) {
     weight.stored = need(tensor, {matrices, rows, columns}).format;
     weight.matrix_stride = rows;
+    weight.scales = scales_of(tensor);
   }
   for (int64_t i = 0; weight.matrix_stride == 0 && i < matrices; ++i) {
     weight.tensor = weight.own_tensors.emplace_back(part(i));
     const ops::WeightFormat* stored = need(weight.tensor, {rows, columns}).format;
-    if (i > 0 && stored != weight.stored) {
+    const ops::Scales scales = scales_of(weight.tensor);
+    if (i > 0 && (stored != weight.stored || scales != weight.scales)) {
       fail(checkpoint_.path, ": tensor ", weight.tensor, " is stored as ", stored->name, " and ", part(0), " as ",
-           weight.stored->name, "; the experts of a layer must have one format");
+           weight.stored->name, "; the experts of a layer must have one format and one kind of scales");
     }
     weight.stored = stored;
+    weight.scales = scales;
   }
   weight.format = quantization_ == f32() ? f32() : weight.stored;
   return weight;
@@ -112,7 +128,17 @@ ops::Weight Weights::rows_of(ops::Weight whole, const std::string& part, int64_t
   return whole;
 }
 
-const ops::Weight& Weights::use(const ops::Weight& weight) { return used_[weight.name] = weight; }
+const ops::Weight& Weights::use(const ops::Weight& weight) {
+  if (const ops::Scales& scales = weight.scales; !scales.suffix.empty()) {
+    if (tensors_.at(weight.tensor).shape.size() == 2 && scales.rows != ops::Scales::kAllRows &&
+        weight.matrix_stride % scales.rows != 0) {
+      fail(checkpoint_.path, ": tensor ", weight.tensor, " has ", weight.matrix_stride,
+           " rows for each head, which its blocks of ", scales.rows, " do not divide");
+    }
+    use(weight.scale_weight());
+  }
+  return used_[weight.name] = weight;
+}
 
 std::vector<ops::Weight> Weights::use_in_parts(const ops::Weight& matrix) {
   const int64_t most = rows_within(max_weight_bytes_, matrix);
@@ -129,7 +155,9 @@ void Weights::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint_.tensors) {
     // Old checkpoints hold RoPE's frequencies, and some tied ones a copy of the embedding.
     if (tensors_.contains(name) || name.ends_with(".inv_freq") || name == "lm_head.weight") continue;
-    if (std::ranges::any_of(ignored_, [&](const std::string& prefix) { return name.starts_with(prefix); })) continue;
+    // No prefix starts another, so only the last one before the name can match.
+    const auto after = ignored_.upper_bound(name);
+    if (after != ignored_.begin() && name.starts_with(*std::prev(after))) continue;
     fail(tensor.file, ": tensor ", tensor.stored_name, " is no part of a ", checkpoint_.architecture,
          " model with this configuration, so the result would be wrong");
   }

@@ -14,12 +14,16 @@ struct NeededTensor {
   std::vector<int64_t> shape;
   const ops::WeightFormat* format = nullptr;
   const import::TensorInfo* source = nullptr;  // null with random weights
+  float typical = 0;                           // if not 0, random weights lie near this
 
   // A vector has one column.
   int64_t columns() const { return shape.size() > 1 ? shape.back() : 1; }
   int64_t rows() const { return shape.size() > 2 ? shape[0] * shape[1] : shape[0]; }
   bool is_as_stored() const { return source != nullptr && source->format == format->name && !source->transposed; }
 };
+
+// Whether its quantization_config declares FP8 weights.
+bool is_fp8(const import::Config& config);
 
 // Hands a model its weights by name, checks them against the checkpoint, and notes what was asked for.
 class Weights {
@@ -54,6 +58,8 @@ class Weights {
 
  private:
   const NeededTensor& need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize = true);
+
+  ops::Scales scales_of(const std::string& tensor);
 
   const import::Checkpoint& checkpoint_;
   const ops::WeightFormat* quantization_;

@@ -13,16 +13,17 @@ namespace treadle::compiler {
 namespace {
 
 void list_tensors(const models::Weights& weights, runtime::Manifest& manifest) {
-  std::map<std::pair<std::string, int64_t>, int> patterns;
+  std::map<std::tuple<std::string, int64_t, float>, int> patterns;
   for (const auto& [name, tensor] : weights.tensors()) {
-    manifest.parameters += tensor.rows() * tensor.columns();
+    if (tensor.typical == 0) manifest.parameters += tensor.rows() * tensor.columns();
     manifest.tensors.push_back(
         {.name = name,
          .format = tensor.format->name,
          .shape = tensor.shape,
          .bytes = static_cast<uint64_t>(tensor.rows() * tensor.format->row_bytes(tensor.columns()))});
     if (tensor.source != nullptr) continue;
-    const auto [found, is_new] = patterns.try_emplace({tensor.format->name, tensor.columns()}, patterns.size());
+    const auto [found, is_new] =
+        patterns.try_emplace({tensor.format->name, tensor.columns(), tensor.typical}, patterns.size());
     if (is_new) manifest.patterns.push_back(random_pattern(tensor));
     manifest.tensors.back().pattern = found->second;
   }

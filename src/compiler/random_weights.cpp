@@ -73,6 +73,7 @@ std::string random_pattern(const models::NeededTensor& tensor) {
   const ops::WeightFormat& format = *tensor.format;
   // Primes, so that neighbouring rows differ.
   const int64_t count = format.block == 1 ? 4093 : format.block <= 32 ? 251 : 61;
+  if (tensor.typical != 0) return random_blocks(format, count, tensor.typical, tensor.typical / 4).bytes;
   if (tensor.shape.size() == 1) return random_blocks(format, count, 1, 0.1F).bytes;
   const double size = std::sqrt(random_blocks(format, count, 0, 1).mean_square * static_cast<double>(tensor.columns()));
   return random_blocks(format, count, 0, static_cast<float>(1 / size)).bytes;

@@ -46,6 +46,19 @@ Expr rounded_to(Type type, const Expr& value) {
   return type == Type::kI8 ? make(ir::Op::kSignExtend, {value}, 8) : value & bounds_of(type).high;
 }
 
+// Also where only the words of an argument can be counted in 32 bits, as in a large stack of experts.
+bool is_read_in_words(const ir::Buffer& buffer) {
+  if (buffer.scope == ir::Scope::kRegister || bits_of(buffer.type) == 32) return false;
+  return bits_of(buffer.type) < 8 ||
+         (buffer.packable && !buffer.written && buffer.effective_layout().size() > INT32_MAX);
+}
+
+void check_fits(const Expr& value, const ir::Buffer& buffer) {
+  visit(value, [&](const Expr& node) {
+    if (node->bounds.high > INT32_MAX) fail("an index of buffer ", buffer.name, " does not fit in 32 bits");
+  });
+}
+
 class Flattener {
  public:
   explicit Flattener(const ir::Kernel& kernel) : kernel_(kernel) {}
@@ -56,8 +69,10 @@ class Flattener {
       const ir::Buffer& buffer = kernel_.buffer(node->name);
       const Expr index = place(buffer, node->args, facts, false);
       if (buffer.scope == ir::Scope::kRegister) return load(buffer.name, widened(buffer.type), {index});
-      return bits_of(buffer.type) < 8 ? load_through_word(buffer.name, buffer.type, index)
-                                      : load(buffer.name, buffer.type, {index});
+      if (!is_read_in_words(buffer)) return load(buffer.name, buffer.type, {index});
+      Expr value = load_through_word(buffer.name, buffer.type, index);
+      if (index->bounds.high > INT32_MAX) check_fits(value, buffer);
+      return value;
     });
   }
 
@@ -107,7 +122,7 @@ void flatten_buffers(ir::Kernel& kernel) {
     return ir::Body{std::move(statement)};
   });
   for (ir::Buffer& buffer : kernel.buffers) {
-    const bool in_words = bits_of(buffer.type) < 8 && buffer.scope != ir::Scope::kRegister;
+    const bool in_words = is_read_in_words(buffer);
     buffer.shape = {in_words ? buffer.bytes() / 4 : buffer.effective_layout().size()};
     if (in_words || buffer.scope == ir::Scope::kRegister) buffer.type = widened(buffer.type);
     buffer.layout = {};

@@ -1,8 +1,25 @@
 #include "ops/weight.h"
 
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace treadle::ops {
+
+Weight Weight::scale_weight() const {
+  Weight weight{
+      .name = name + scales.suffix,
+      .rows = rows,
+      .columns = ceil_div(columns, scales.columns),
+      .format = find_format("f32"),
+      .tensor = tensor + scales.suffix,
+      .stored = scales.stored,
+      .stored_row = [row_of = stored_row, block = scales.rows](const ir::Expr& row) { return row_of(row) / block; },
+      .matrices = matrices,
+      .matrix_stride = scales.rows == Scales::kAllRows ? 0 : ceil_div(matrix_stride, scales.rows),
+      .own_tensors = own_tensors};
+  for (std::string& own : weight.own_tensors) own += scales.suffix;
+  return weight;
+}
 
 std::string Weight::plane_name(const Field& field) const { return cat(field.name, '#', name); }
 
@@ -21,7 +38,8 @@ ir::Expr Weight::at(ir::Graph& graph, const ir::Expr& matrix, const ir::Expr& ro
     const ir::Tensor plane = graph.declare(plane_name(field), field.type, plane_shape(field), ir::Role::kWeight, name);
     values.push_back(matrices == 0 ? plane(row, column / field.group) : plane(matrix, row, column / field.group));
   }
-  return format->decode(values);
+  if (scales.suffix.empty()) return format->decode(values);
+  return format->decode(values) * scale_weight().at(graph, matrix, row, column / scales.columns);
 }
 
 }  // namespace treadle::ops

@@ -7,6 +7,20 @@
 
 namespace treadle::ops {
 
+inline constexpr const char* kFp8 = "f8_e4m3";
+
+// Factors that a checkpoint keeps in a tensor of their own, each for a block of a matrix.
+struct Scales {
+  static constexpr int64_t kAllRows = INT32_MAX;
+
+  std::string suffix;  // after the matrix's name; empty if there are none
+  int64_t rows = 1;
+  int64_t columns = 1;
+  const WeightFormat* stored = nullptr;
+
+  friend bool operator==(const Scales&, const Scales&) = default;
+};
+
 // A matrix as kernels see it: each field of its format is a plane of its own, in a layout that a schedule chooses.
 // A vector is a matrix of one column.
 struct Weight {
@@ -24,6 +38,10 @@ struct Weight {
   int64_t matrices = 0;
   int64_t matrix_stride = 0;
   std::vector<std::string> own_tensors;
+
+  Scales scales;
+  // Those scales as a weight, with a row for each of this one's.
+  Weight scale_weight() const;
 
   std::string plane_name(const Field& field) const;
   std::vector<int64_t> plane_shape(const Field& field) const;

@@ -64,6 +64,13 @@ WeightFormat plain(Type type) {
           .decode = [](Values v) { return v[0]; }};
 }
 
+// Moved up by seven bits, it is an f16 that is 2^8 too small, subnormals included.
+WeightFormat f8_e4m3() {
+  return {.name = "f8_e4m3", .block_bytes = 1, .fields = {run("code", Type::kU8, 1, 0)}, .decode = [](Values v) {
+            return make(ir::Op::kHalfToFloat, {(v[0] & 0x7F) << 7 | (v[0] & 0x80) << 8}) * 256;
+          }};
+}
+
 WeightFormat q4_0() {
   return {
       .name = "q4_0",
@@ -231,6 +238,7 @@ const std::vector<WeightFormat>& weight_formats() {
   static const std::vector<WeightFormat> kFormats = {plain(Type::kF32),
                                                      plain(Type::kF16),
                                                      plain(Type::kBF16),
+                                                     f8_e4m3(),
                                                      q4_0(),
                                                      q8_0(),
                                                      q4f16_1(),

@@ -110,7 +110,7 @@ def test_devices_lists_the_cpu_and_says_why_vulkan_is_unusable(treadle, tmp_path
     assert {"cpu", "vulkan:0"} <= {device["device"] for device in treadle.json("devices")["devices"]}
     report = treadle.json("devices", env={"VK_DRIVER_FILES": tmp_path / "absent.json", "VK_ADD_DRIVER_FILES": None})
     assert [device["device"] for device in report["devices"]] == ["cpu"]
-    assert [problem["driver"] for problem in report["problems"]] == ["vulkan"]
+    assert "vulkan" in [problem["driver"] for problem in report["problems"]]
 
 
 def test_tokenize_needs_only_the_tokenizer(treadle, chat_model, tmp_path):

@@ -1,0 +1,80 @@
+"""FP8 checkpoints against transformers, on the weights as PyTorch decodes them."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from causal_models import CausalModel
+from llamas import run_error
+from test_families import model_of
+
+BLOCK = (8, 16)
+LARGEST = 448
+
+
+def quantize(matrix, block):
+    """The codes, a scale for each block (partial at the edges), and what they decode to."""
+    rows, columns = matrix.shape
+    padded = torch.nn.functional.pad(matrix.abs(), (0, -columns % block[1], 0, -rows % block[0]))
+    scales = padded.unflatten(1, (-1, block[1])).unflatten(0, (-1, block[0])).amax((1, 3)) / LARGEST
+    each = scales.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)[:rows, :columns]
+    codes = (matrix / each).to(torch.float8_e4m3fn)
+    return codes, scales, codes.float() * each
+
+
+def write_fp8(model, folder, kind):
+    """Returns the model that the checkpoint stands for."""
+    model.write_folder(folder)
+    file = folder / "model.safetensors"
+    decoded = {key: tensor.clone() for key, tensor in safetensors.torch.load_file(file).items()}
+    stored = dict(decoded)
+    for key, matrix in decoded.items():
+        if "proj" not in key or matrix.ndim != 2:
+            continue
+        block = {"block": BLOCK, "row": (1, matrix.shape[1]), "tensor": matrix.shape}[kind]
+        stored[key], scales, decoded[key] = quantize(matrix, block)
+        stored[key + ("_scale_inv" if kind == "block" else "_scale")] = scales[0, 0] if kind == "tensor" else scales
+        if kind == "tensor":
+            stored[key.replace("weight", "input_scale")] = torch.tensor(0.5)
+    safetensors.torch.save_file(decoded, file, {"format": "pt"})
+    eager = {"attn_implementation": "eager", "experts_implementation": "eager"}
+    reference = CausalModel(model.config, transformers.AutoModelForCausalLM.from_pretrained(folder, **eager).float())
+
+    safetensors.torch.save_file({key: tensor.clone() for key, tensor in stored.items()}, file)
+    method = {"quant_method": "fp8", "weight_block_size": BLOCK if kind == "block" else None}
+    (folder / "config.json").write_text(json.dumps(model.config | {"quantization_config": method}))
+    return reference
+
+
+@pytest.mark.parametrize(
+    ("family", "kind"),
+    [
+        ("deepseek_v3", "block"),
+        pytest.param("deepseek_v3", "tensor", marks=pytest.mark.slow),
+        pytest.param("phi3", "block", marks=pytest.mark.slow),
+        pytest.param("qwen3", "row", marks=pytest.mark.slow),
+    ],
+)
+def test_the_decoded_weights_match(treadle, tmp_path, family, kind):
+    reference = write_fp8(model_of(family), tmp_path, kind)
+    assert run_error(treadle, tmp_path, reference, "--quantization", "f32", "--device", "cpu", length=45) < 1e-4
+
+
+@pytest.mark.slow
+def test_the_stored_weights_match(treadle, device, tmp_path):
+    reference = write_fp8(model_of("qwen3"), tmp_path, "block")
+    assert run_error(treadle, tmp_path, reference, "--device", device, length=45) < 2e-2
+
+
+def test_what_cannot_be_read_right_is_refused(treadle, tmp_path):
+    model = model_of("mistral")
+    write_fp8(model, tmp_path, "block")
+    run = ["generate", tmp_path, "--prompt-ids", 1, "--device", "cpu"]
+    assert "leave out --quantization" in treadle.error(*run, "--quantization", "q4_0")
+    other_blocks = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [16, 16]}}
+    (tmp_path / "config.json").write_text(json.dumps(model.config | other_blocks))
+    assert "weight_scale_inv has shape" in treadle.error(*run)
+    (tmp_path / "config.json").write_text(json.dumps(model.config))
+    assert "quantization_config" in treadle.error(*run)
