@@ -181,10 +181,15 @@ def test_compile_replaces_a_package_and_nothing_else(treadle, model, tmp_path):
     assert files_in(tmp_path) == before
 
 
+def needed_files_in(folder):
+    """A package runs without its reports on kernels."""
+    return {name: contents for name, contents in files_in(folder).items() if not name.match("lib/*.json")}
+
+
 def test_a_damaged_or_newer_package_is_refused(treadle, model, tmp_path):
     whole = tmp_path / "whole"
     treadle("compile", model, "-o", whole, "--target", "cpu:x86-64")
-    for index, file in enumerate(files_in(whole)):
+    for index, file in enumerate(needed_files_in(whole)):
         package = shutil.copytree(whole, tmp_path / str(index))
         os.truncate(package / file, (package / file).stat().st_size // 2)
         assert file.name in treadle.error("generate", package, *ONE_TOKEN)
@@ -261,7 +266,7 @@ def test_the_cache_follows_the_checkpoint(treadle, model, cache):
 def test_a_damaged_cache_is_mended(treadle, data, cache):
     flags = [data / "stories260K", "--prompt", "Once", "--max-tokens", 8, "--temperature", 0, "--quantization", "q8_0"]
     expected = treadle("generate", *flags, *CPU, env=cache).stdout
-    files = files_in(cache["TREADLE_CACHE"])
+    files = needed_files_in(cache["TREADLE_CACHE"])
     assert len(files) == 4
     for name, contents in files.items():
         (cache["TREADLE_CACHE"] / name).write_bytes(contents[: len(contents) // 2])

@@ -139,7 +139,11 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   s->compute_full_tile_at(product.sum, n[2]);
   const Roles r = roles_of(s, product.sum);
   const int64_t steps = ceil_div(s.extent(r.depth), lanes * run);
-  const int64_t most = s->choose("gpu.unroll", {1, 2, 4, 8, 16}, tile > 1 ? 1 : 16);
+  // Terms of one turn. Their operands may all be loaded at once, and must fit in registers.
+  constexpr int64_t kMostUnrolled = 64;
+  const int64_t most = s->choose(
+      "gpu.unroll", {1, 2, 4, 8, 16},
+      tile > 1 ? 1 : std::min<int64_t>(16, power_of_two_above(ceil_div(kMostUnrolled, run * sum_count(s, product)))));
   const Names k = s->split(r.depth, {divisor_up_to(steps, most), lanes, run});
   const Names points = r.batch + r.tokens() + Names{r.row};
   s->reorder(Names{k[0], k[1], k[2]} + points + Names{k[3]});
