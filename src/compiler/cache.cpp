@@ -11,6 +11,7 @@
 #include <cstring>
 #include <set>
 
+#include "compiler/device_target.h"
 #include "compiler/draft_folder.h"
 #include "compiler/scheduled_model.h"
 #include "compiler/write_package.h"
@@ -149,16 +150,13 @@ void provide_weights(Model& model, const Options& options) {
 }  // namespace
 
 Path cached_package(const Path& source, const runtime::DeviceInfo& device, const Options& options) {
-  target::Target target = target::target_for(device);
-  // A software GPU gains nothing from matrices, and takes minutes to compile them.
-  if (device.kind == runtime::DeviceKind::kSoftwareGpu) {
-    std::erase_if(target.features, [](const std::string& feature) { return feature.starts_with("matrix-"); });
-  }
+  const target::Target target = target::target_for(device);
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
-  const std::string purpose = cat(fs::canonical(source), '\n', options.quantization, ' ', options.kv_cache, ' ',
-                                  int{options.random_weights}, ' ', target.name, ' ', join(target.features), ' ',
-                                  target.compute_units, ' ', target.max_threads, ' ', target.max_shared_bytes);
-  std::string state = cat(build_id(), state_of(files_of(checkpoint)));
+  const std::string purpose =
+      cat(fs::canonical(source), '\n', options.quantization, ' ', options.kv_cache, ' ', int{options.random_weights},
+          ' ', target.name, ' ', join(target.features), ' ', target.compute_units, ' ', target.max_threads, ' ',
+          target.max_shared_bytes, ' ', device.name);
+  std::string state = cat(build_id(), device.driver_version, state_of(files_of(checkpoint)));
   for (const auto& [decision, value] : decisions_from_environment()) state += cat(decision, '=', value, ',');
   Path entry = cache_root() / "packages" / cat(digest(purpose), '-', digest(state));
   if (is_usable(entry)) return entry;
@@ -167,9 +165,10 @@ Path cached_package(const Path& source, const runtime::DeviceInfo& device, const
   DraftFolder draft(entry);
   // Another process may have made it while this one waited.
   if (is_usable(entry)) return entry;
-  Model model(checkpoint, options, target);
+  const target::Target exact = device_target(device);
+  Model model(checkpoint, options, exact);
   provide_weights(model, options);
-  write_program(model, {&target, 1}, draft.path(), options);
+  write_program(model, {&exact, 1}, draft.path(), options);
   draft.commit();
   remove_stale(entry);
   return entry;

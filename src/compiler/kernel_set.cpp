@@ -24,14 +24,14 @@ constexpr std::array<Generator, 4> kGenerators = {{{codegen::emit_cpu_object, co
                                                    {codegen::gpu_assembly, nullptr}}};
 
 runtime::KernelInfo describe(const ir::Kernel& kernel, const target::Target& target) {
-  int64_t shared = 0;
-  for (const ir::Buffer& buffer : kernel.buffers) shared += buffer.scope == ir::Scope::kShared ? buffer.bytes() : 0;
-  return {.entry = kernel.name,
-          .buffer_count = kernel.argument_count(),
-          .scalar_count = static_cast<int>(kernel.scalars.size()),
-          .threads = kernel.threads,
-          .subgroup_size = kernel.subgroup_size,
-          .shared_bytes = static_cast<int>(target.is_gpu() ? shared : codegen::cpu_scratch_bytes(kernel))};
+  return {
+      .entry = kernel.name,
+      .buffer_count = kernel.argument_count(),
+      .scalar_count = static_cast<int>(kernel.scalars.size()),
+      .threads = kernel.threads,
+      .subgroup_size = kernel.subgroup_size,
+      .shared_bytes = static_cast<int>(target.is_gpu() ? kernel.shared_bytes() : codegen::cpu_scratch_bytes(kernel)),
+      .starts_early = kernel.starts_early};
 }
 
 }  // namespace

@@ -8,16 +8,6 @@
 namespace treadle::ir::interpreter {
 namespace {
 
-std::array<int64_t, 2> element_at(const Layout& layout, int64_t lane, int64_t place) {
-  std::array<int64_t, 2> indices{};
-  for (auto digit = layout.digits.rbegin(); digit != layout.digits.rend(); ++digit) {
-    indices[digit->dimension] +=
-        (digit->thread_stride != 0 ? lane / digit->thread_stride : place) % digit->extent * digit->stride;
-    if (digit->thread_stride == 0) place /= digit->extent;
-  }
-  return indices;
-}
-
 // As [row, k], from the words that start at `first` in each lane.
 std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, const Layout& layout,
                                          const std::vector<std::vector<Value>>& operands, int64_t first) {
@@ -28,7 +18,9 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
       const int64_t shift = place % 2 * 16;
       const Value value =
           widen({static_cast<uint32_t>(word.scalar.integer) >> shift, word.poison >> shift & 0xFFFFU}, Type::kF16);
-      const auto [row, k] = element_at(layout, lane, place);
+      const std::vector at = MatrixInstruction::element_at<int64_t>(layout, lane, place);
+      const int64_t row = at[0];
+      const int64_t k = at[1];
       std::optional<Value>& element = matrix[row * instruction.k + k];
       const bool differs = element && value.poison == 0 &&
                            (element->scalar.real < value.scalar.real || value.scalar.real < element->scalar.real);
@@ -50,10 +42,10 @@ std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vec
   std::vector<Value> sums;
   for (int lane = 0; lane < instruction.lanes; ++lane) {
     Value sum = operands[lane][a_words + instruction.words(instruction.b) + place];
-    const auto [row, column] = element_at(instruction.c, lane, place);
+    const std::vector at = MatrixInstruction::element_at<int64_t>(instruction.c, lane, place);
     for (int64_t k = 0; k < instruction.k; ++k) {
-      const Value left = a[row * instruction.k + k].value_or(kPoison);
-      const Value right = b[column * instruction.k + k].value_or(kPoison);
+      const Value left = a[at[0] * instruction.k + k].value_or(kPoison);
+      const Value right = b[at[1] * instruction.k + k].value_or(kPoison);
       sum = reduce(Reducer::kSum, Type::kF32, sum,
                    {{.real = left.scalar.real * right.scalar.real}, left.poison | right.poison});
     }

@@ -32,6 +32,12 @@ int Kernel::argument_count() const {
   return count;
 }
 
+int64_t Kernel::shared_bytes() const {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : buffers) bytes += buffer.scope == Scope::kShared ? buffer.bytes() : 0;
+  return bytes;
+}
+
 Loop make_loop(std::string name, const Expr& extent) {
   return {.variable = variable(std::move(name), {0, std::max<int64_t>(extent->bounds.high, 1) - 1}), .extent = extent};
 }

@@ -37,6 +37,8 @@ struct Buffer {
   int64_t byte_offset = 0;  // in that argument; a multiple of 256
   bool written = false;     // by this kernel; kept only for arguments
   bool packable = false;    // an argument whose layout a schedule may choose
+  bool steady = false;      // an argument that no recent launch has written, as a weight is
+  bool alternates = false;  // a shared buffer with two copies, which the turns of its loop take in turn
   int prefetch_bytes = 0;   // a hint: each load also asks for the memory this far ahead
 
   Layout effective_layout() const;
@@ -108,7 +110,9 @@ struct Store {
 };
 
 // All threads of the group arrive here, and then see each other's writes to shared buffers.
-struct Barrier {};
+struct Barrier {
+  bool awaits_launches = false;  // instead, each thread waits for the end of earlier launches
+};
 
 struct Statement {
   std::variant<Loop, Block, When, Store, Barrier> node;
@@ -138,6 +142,9 @@ struct Kernel {
 
   std::vector<MatrixInstruction> instructions;  // those that it uses
 
+  // It may start while earlier launches run, and touches only steady arguments until it has waited for them.
+  bool starts_early = false;
+
   // Per-lane kernels only.
   Expr groups;            // in terms of the scalars
   int threads = 1;        // in a group
@@ -148,6 +155,7 @@ struct Kernel {
   Buffer& buffer(const std::string& name);
   const MatrixInstruction& instruction(const std::string& name) const;
   int argument_count() const;
+  int64_t shared_bytes() const;
 };
 
 // A serial loop whose variable has the bounds that `extent` implies.

@@ -25,8 +25,22 @@ struct MatrixInstruction {
   // The driver keeps the real layouts secret, so operands come from memory and sums leave through it. Then `a` and
   // `b` are empty, and `c` is where lowering puts the sums afterwards.
   bool opaque = false;
+  // Several subgroups issue it together, and go on while it runs. It reads b from shared memory, in blocks of 8 rows
+  // by 16 bytes, so `b` is empty. The sums are ready at the next barrier.
+  bool is_asynchronous = false;
 
   int element_bits() const { return element == Element::kF16 || element == Element::kBF16 ? 16 : 8; }
+  // The two indices of the element that `lane` holds at `place`.
+  template <typename Index>
+  static std::vector<Index> element_at(const Layout& operand, const Index& lane, int64_t place) {
+    std::vector<Index> indices = {0, 0};
+    for (auto digit = operand.digits.rbegin(); digit != operand.digits.rend(); ++digit) {
+      const Index value = (digit->thread_stride != 0 ? lane / digit->thread_stride : Index(place)) % digit->extent;
+      if (digit->thread_stride == 0) place /= digit->extent;
+      indices[digit->dimension] = indices[digit->dimension] + value * digit->stride;
+    }
+    return indices;
+  }
   // The registers that an operand takes in each lane.
   int64_t words(const Layout& operand) const { return operand.size() * element_bits() / 32; }
 };

@@ -37,13 +37,7 @@ class MatrixNest {
 
   // The two indices of the element that this lane holds at `place`.
   std::vector<Expr> element(const ir::Layout& layout, int64_t place) const {
-    std::vector<Expr> indices = {0, 0};
-    for (auto digit = layout.digits.rbegin(); digit != layout.digits.rend(); ++digit) {
-      const Expr value = (digit->thread_stride != 0 ? lane_ / digit->thread_stride : Expr(place)) % digit->extent;
-      if (digit->thread_stride == 0) place /= digit->extent;
-      indices[digit->dimension] = indices[digit->dimension] + value * digit->stride;
-    }
-    return indices;
+    return ir::MatrixInstruction::element_at(layout, lane_, place);
   }
 
   // The assignment for the sum that this lane holds at `place`.

@@ -6,8 +6,7 @@ namespace treadle::lower {
 namespace {
 
 void check_limits(const ir::Kernel& kernel, const target::Target& target) {
-  int64_t shared = 0;
-  for (const ir::Buffer& buffer : kernel.buffers) shared += buffer.scope == ir::Scope::kShared ? buffer.bytes() : 0;
+  const int64_t shared = kernel.shared_bytes();
   if (target.is_gpu() && shared > target.max_shared_bytes) {
     fail("kernel ", kernel.name, " needs ", shared, " bytes of shared memory; ", target.name, " has ",
          target.max_shared_bytes);

@@ -34,7 +34,7 @@ void fields(Archive& archive, Value& x) {
     archive(x.modules, x.kernels, x.buffers, x.functions);
   } else if constexpr (std::same_as<T, LibraryKernel>) {
     archive(x.info.entry, x.info.buffer_count, x.info.scalar_count, x.info.threads, x.info.subgroup_size,
-            x.info.shared_bytes, x.module);
+            x.info.shared_bytes, x.info.starts_early, x.module);
   } else if constexpr (std::same_as<T, BufferPlan>) {
     archive(x.name, x.role, x.bytes, x.tensor, x.pack, x.contents);
   } else if constexpr (std::same_as<T, PackStep>) {

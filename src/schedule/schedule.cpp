@@ -120,6 +120,7 @@ int64_t Schedule::choose(const std::string& decision, const std::vector<int64_t>
   }
   const int64_t value = found == decisions_.end() ? fallback : found->second;
   trace_.push_back({"choose", {decision}, {value}});
+  choices_.push_back({decision, candidates, value});
   return value;
 }
 

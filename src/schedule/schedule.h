@@ -11,12 +11,21 @@ namespace treadle::schedule {
 // Values that override a rule's defaults, by "decision" or by "kernel/decision".
 using Decisions = std::map<std::string, int64_t>;
 
+// A branch of a rule's space. The value may be an analytic default that is no candidate.
+struct Choice {
+  std::string decision;
+  std::vector<int64_t> candidates;
+  int64_t value = 0;
+};
+
 class Schedule {
  public:
   explicit Schedule(ir::Kernel kernel, Decisions decisions = {});
 
   const ir::Kernel& kernel() const { return kernel_; }
   const Trace& trace() const { return trace_; }
+  // In the order of asking. Sibling products ask for the same decisions.
+  const std::vector<Choice>& choices() const { return choices_; }
 
   // If the step throws, nothing has changed.
   Names apply(const Step& step);
@@ -58,6 +67,9 @@ class Schedule {
   }
   void pipeline(const Name& loop, int64_t turns) { apply({"pipeline", {loop}, {turns}}); }
 
+  void alternate(const Name& buffer) { apply({"alternate", {buffer}}); }
+  void start_early() { apply({"start_early"}); }
+  Names split_sum(const Name& block, int64_t parts) { return apply({"split_sum", {block}, {parts}}); }
   Names rfactor_online(const Name& block, int64_t parts, int64_t tile) {
     return apply({"rfactor_online", {block}, {parts, tile}});
   }
@@ -70,6 +82,7 @@ class Schedule {
   ir::Kernel kernel_;
   Decisions decisions_;
   Trace trace_;
+  std::vector<Choice> choices_;
 };
 
 }  // namespace treadle::schedule

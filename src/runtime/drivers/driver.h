@@ -20,6 +20,7 @@ struct DeviceInfo {
   std::string driver;  // "cpu", "vulkan", "rocm" or "cuda"
   int index = 0;       // among that driver's devices
   std::string name;
+  std::string driver_version;  // "radv Mesa 25.0", "CUDA 13.0"; empty on the CPU
   DeviceKind kind = DeviceKind::kCpu;
   // cpu: "x86-64" or "aarch64", and LLVM's names for what the processor and the system support ("avx2", "fma",
   // "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avxvnni").
@@ -69,8 +70,9 @@ struct KernelInfo {
   int buffer_count = 0;
   int scalar_count = 0;
   int threads = 1;
-  int subgroup_size = 0;  // 0 if any will do
-  int shared_bytes = 0;   // on the CPU, the size of `scratch`
+  int subgroup_size = 0;      // 0 if any will do
+  int shared_bytes = 0;       // on the CPU, the size of `scratch`
+  bool starts_early = false;  // it waits for earlier launches itself, so the device need not
 };
 
 class Kernel {

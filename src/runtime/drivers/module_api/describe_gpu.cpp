@@ -41,6 +41,7 @@ DeviceInfo describe_gpu(const Api& api, int device) {
   api.check(api.device_name(name.data(), name.size() - 1, device), "name a GPU");
   DeviceInfo info{.driver = driver_name(api.is_hip() ? Vendor::kAmd : Vendor::kNvidia),
                   .name = name.data(),
+                  .driver_version = api.release(),
                   .kind = api.attribute(kIntegrated, device) ? DeviceKind::kIntegratedGpu : DeviceKind::kDiscreteGpu,
                   .compute_units = api.attribute(kMultiprocessorCount, device),
                   .max_threads = api.attribute(kMaxThreadsPerBlock, device),

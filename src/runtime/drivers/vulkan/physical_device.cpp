@@ -153,6 +153,7 @@ void describe(const Properties& properties, PhysicalDevice& device) {
   DeviceInfo& info = device.info;
   info.driver = "vulkan";
   info.name = properties.core.properties.deviceName;
+  info.driver_version = cat(+properties.v12.driverName, ' ', +properties.v12.driverInfo);
   info.kind = kind_of(properties.core.properties.deviceType);
   info.compute_units = static_cast<int>(properties.compute_units());
   info.max_threads =
