@@ -58,7 +58,7 @@ class DeepSeek final : public Decoder {
     const auto [queries, turning_queries] = project_both(graph, "q", source, ask, heads_, plain_);
 
     const ops::LatentInputs inputs{queries, turning_queries, inner_norm(graph, module + "kv_a_layernorm", latent), key};
-    const Tensor cache = pass.cache(index, 1, latent_ + turning_).keys;
+    const ops::Cached cache = pass.cache(index, 1, latent_ + turning_).keys;
     const Tensor mixed = attend_latent(graph, inputs, expansion(module), cache, pass.sequences, rotation_, scale());
     return project(graph, module, "o", mixed, hidden);
   }
@@ -94,6 +94,11 @@ class DeepSeek final : public Decoder {
               weights_.use(weights_.stack(module + "v_b_proj.weight", heads_, value_, latent_))};
     }
     const ops::Weight whole = weights_.matrix(module + "kv_b_proj.weight", heads_ * (plain_ + value_), latent_);
+    if (!whole.column_order.empty()) {
+      fail(checkpoint_.path, ": tensor ", whole.tensor,
+           " is quantized in act-order (desc_act), which latent attention does not support; use a checkpoint without "
+           "it");
+    }
     const auto by_head = [&](const std::string& part, int64_t first, int64_t rows) {
       ops::Weight stack = Weights::rows_of(whole, part, rows, [=](const Expr& row) { return row + first; });
       stack.matrices = heads_;

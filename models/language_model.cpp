@@ -26,7 +26,8 @@ constexpr int64_t kMaxLayers = 1024;
 
 class Builder {
  public:
-  Builder(Family& family, Type cache_type, bool halves) : family_(family), cache_type_(cache_type), halves_(halves) {}
+  Builder(Family& family, const ops::CacheFormat& cache, bool halves)
+      : family_(family), cache_(cache), halves_(halves) {}
 
   Variant body(const std::string& name, int max_count, int max_length = INT32_MAX) const {
     Graph graph = start(name, max_count);
@@ -42,8 +43,8 @@ class Builder {
       if (layer >= kMaxLayers) fail("the model has more than ", kMaxLayers, " layers, which is the limit");
       // As many pages as a 32-bit index reaches.
       const std::vector<int64_t> shape = {INT32_MAX / (heads * kPageTokens * head_dim), heads, kPageTokens, head_dim};
-      return ops::KvCache{graph.declare(cat("keys#", layer), cache_type_, shape, Role::kCache),
-                          graph.declare(cat("values#", layer), cache_type_, shape, Role::kCache)};
+      return ops::KvCache{declare_cached(graph, cat("keys#", layer), shape, cache_),
+                          declare_cached(graph, cat("values#", layer), shape, cache_)};
     };
     const Tensor tokens = graph.declare("tokens", Type::kI32, {kMaxChunk}, Role::kWorking);
     ops::copy(graph, family_.body({graph, sequences, cache}, tokens), hidden(graph));
@@ -79,16 +80,16 @@ class Builder {
   }
 
   Family& family_;
-  Type cache_type_;
+  const ops::CacheFormat& cache_;
   bool halves_;
 };
 
 }  // namespace
 
-LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, Type cache_type,
+LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, const Precision& precision,
                                    const Hardware& hardware) {
   const std::unique_ptr<Family> family = make_family(checkpoint, weights);
-  const Builder builder(*family, cache_type, hardware.has_matrix_cores && cache_type != Type::kF32);
+  const Builder builder(*family, *precision.cache, hardware.has_matrix_cores && !precision.is_exact);
   LanguageModel model{.sizes = {.vocabulary = static_cast<int>(family->vocabulary),
                                 .max_context = builder.max_context(),
                                 .page_tokens = kPageTokens,

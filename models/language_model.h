@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "models/family.h"
+#include "ops/cache_format.h"
 #include "runtime/manifest.h"
 
 namespace treadle::models {
@@ -25,7 +26,18 @@ struct Hardware {
   bool has_matrix_cores = false;
 };
 
-LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, ir::Type cache_type,
+struct Precision {
+  const ops::CacheFormat* cache = nullptr;
+  bool is_exact = false;  // no operand is rounded to f16
+};
+
+LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, const Precision& precision,
                                    const Hardware& hardware);
+
+inline LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, ir::Type cache_type,
+                                          const Hardware& hardware) {
+  const Precision precision{&ops::cache_format(name_of(cache_type)), cache_type == ir::Type::kF32};
+  return build_language_model(checkpoint, weights, precision, hardware);
+}
 
 }  // namespace treadle::models

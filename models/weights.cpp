@@ -18,11 +18,6 @@ const ops::WeightFormat* format_of(const import::TensorInfo& tensor) {
        ", which is not supported; the formats are ", join(names));
 }
 
-const ops::WeightFormat* declared_format(const import::Config& config) {
-  const std::string dtype = config.text("dtype", "float16");
-  return ops::find_format(dtype == "float32" ? "f32" : dtype == "bfloat16" ? "bf16" : "f16");
-}
-
 // A layout pads the rows to whole panels, so this is a multiple of any panel. A quarter is kept for padded columns.
 int64_t rows_within(uint64_t bytes, const ops::Weight& matrix) {
   constexpr uint64_t kLargestPanel = 256;
@@ -37,21 +32,19 @@ int64_t rows_within(uint64_t bytes, const ops::Weight& matrix) {
 Weights::Weights(const import::Checkpoint& checkpoint, const std::string& quantization, bool random,
                  uint64_t max_weight_bytes)
     : checkpoint_(checkpoint),
-      quantization_(ops::find_format(quantization)),
+      quantization_(quantization == "fp8" && is_fp8(checkpoint.config) ? nullptr : ops::find_format(quantization)),
       random_(random),
-      max_weight_bytes_(max_weight_bytes) {
-  if (checkpoint.config.has("quantization_config") && !is_fp8(checkpoint.config)) {
+      max_weight_bytes_(max_weight_bytes),
+      packing_(packing_of(checkpoint.config)) {
+  if (checkpoint.config.has("quantization_config") && !is_fp8(checkpoint.config) && !packing_) {
     fail(checkpoint.config.source(), ": the quantization '",
          checkpoint.config.section("quantization_config").text("quant_method", "unnamed"),
-         "' is not supported; use the model's f32, f16, bf16 or FP8 weights, or a GGUF file");
+         "' is not supported; use the model's plain, FP8, AWQ or GPTQ weights, or a GGUF file");
   }
 }
 
 const NeededTensor& Weights::need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize) {
-  NeededTensor needed{shape, declared_format(checkpoint_.config)};
-  if (may_quantize && shape.size() > 1 && tensor.starts_with("model.layers.") && is_fp8(checkpoint_.config)) {
-    needed.format = ops::find_format(ops::kFp8);
-  }
+  NeededTensor needed{shape, declared_format(tensor, may_quantize && shape.size() > 1)};
   if (const auto found = checkpoint_.tensors.find(tensor); found != checkpoint_.tensors.end()) {
     const import::TensorInfo& stored = found->second;
     if (stored.shape != shape) {
@@ -86,6 +79,7 @@ ops::Weight Weights::matrix(const std::string& tensor, int64_t rows, int64_t col
   const ops::WeightFormat* stored = need(tensor, {rows, columns}).format;
   ops::Weight weight{tensor, rows, columns, quantization_ == f32() ? f32() : stored, tensor, stored};
   weight.scales = scales_of(tensor);
+  weight.column_order = column_order_of(tensor);
   return weight;
 }
 
@@ -94,7 +88,9 @@ ops::Weight Weights::vector(const std::string& tensor, int64_t size) {
 }
 
 ops::Weight Weights::exact_matrix(const std::string& tensor, int64_t rows, int64_t columns) {
-  return {tensor, rows, columns, f32(), tensor, need(tensor, {rows, columns}, false).format};
+  ops::Weight weight{tensor, rows, columns, f32(), tensor, need(tensor, {rows, columns}, false).format};
+  if (has(tensor)) weight.column_order = column_order_of(tensor);
+  return weight;
 }
 
 ops::Weight Weights::stack(const std::string& tensor, int64_t matrices, int64_t rows, int64_t columns,
@@ -117,6 +113,7 @@ ops::Weight Weights::stack(const std::string& tensor, int64_t matrices, int64_t 
     weight.scales = scales;
   }
   weight.format = quantization_ == f32() ? f32() : weight.stored;
+  weight.column_order = column_orders_of(weight);
   return weight;
 }
 
@@ -154,7 +151,7 @@ std::vector<ops::Weight> Weights::use_in_parts(const ops::Weight& matrix) {
 void Weights::check_all_used() const {
   for (const auto& [name, tensor] : checkpoint_.tensors) {
     // Old checkpoints hold RoPE's frequencies, and some tied ones a copy of the embedding.
-    if (tensors_.contains(name) || name.ends_with(".inv_freq") || name == "lm_head.weight") continue;
+    if (tensors_.contains(name) || tensor.is_zero || name.ends_with(".inv_freq") || name == "lm_head.weight") continue;
     // No prefix starts another, so only the last one before the name can match.
     const auto after = ignored_.upper_bound(name);
     if (after != ignored_.begin() && name.starts_with(*std::prev(after))) continue;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "import/checkpoint.h"
+#include "import/packing.h"
 #include "ops/weight.h"
 
 namespace treadle::models {
@@ -19,7 +20,9 @@ struct NeededTensor {
   // A vector has one column.
   int64_t columns() const { return shape.size() > 1 ? shape.back() : 1; }
   int64_t rows() const { return shape.size() > 2 ? shape[0] * shape[1] : shape[0]; }
-  bool is_as_stored() const { return source != nullptr && source->format == format->name && !source->transposed; }
+  bool is_as_stored() const {
+    return source != nullptr && source->format == format->name && !source->transposed && !source->packed;
+  }
 };
 
 // Whether its quantization_config declares FP8 weights.
@@ -59,12 +62,17 @@ class Weights {
  private:
   const NeededTensor& need(const std::string& tensor, const std::vector<int64_t>& shape, bool may_quantize = true);
 
+  // What the configuration says that it is stored as.
+  const ops::WeightFormat* declared_format(const std::string& tensor, bool may_quantize) const;
+  std::vector<int32_t> column_order_of(const std::string& tensor) const;
+  std::vector<int32_t> column_orders_of(const ops::Weight& stack) const;
   ops::Scales scales_of(const std::string& tensor);
 
   const import::Checkpoint& checkpoint_;
   const ops::WeightFormat* quantization_;
   bool random_;
   uint64_t max_weight_bytes_;
+  std::optional<import::Packing> packing_;
   std::set<std::string> ignored_;
   std::map<std::string, NeededTensor> tensors_;
   std::map<std::string, ops::Weight> used_;

@@ -190,6 +190,7 @@ void add_inspect(CLI::App& command, Arguments& arguments) {
   CLI::Option* ir = add_choice(command, "--ir", "Print the kernels at", flags.ir_stage, compiler::ir_stage_names());
   ir->excludes(extract);
   add_target(command, "Compile for this target, and report on its kernels", arguments.targets);
+  add_count(command, "--context", "Count the memory for this many tokens", arguments.model.context, 2, INT_MAX);
   add_compile_flags(command, arguments.model);
 }
 

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/kernel_report.h"
 #include "cli/model_source.h"
+#include "compiler/estimate_memory.h"
 #include "import/checkpoint.h"
 #include "runtime/executor.h"
 #include "target/target.h"
@@ -71,13 +72,51 @@ Description describe_checkpoint(const import::Checkpoint& checkpoint) {
   return description;
 }
 
-void describe_target(const runtime::Package& package, const runtime::Manifest::Target& target,
+// For one sequence of `context` tokens; with 0, of as many as a run takes by default.
+Json memory_for(const runtime::LanguageModel& model, const runtime::MemoryNeeds& needs, int context) {
+  const runtime::DeviceInfo boundless{.free_bytes = UINT64_MAX, .max_buffer_bytes = UINT64_MAX};
+  const runtime::CachePlan plan = plan_cache(model, needs, boundless, {.context = context});
+  const uint64_t cache = needs.page * plan.pages;
+  return {{"weight_bytes", needs.weights},
+          {"working_bytes", needs.working},
+          {"cache_bytes_per_token", needs.page / model.page_tokens},
+          {"context", plan.context},
+          {"cache_bytes", cache},
+          {"total_bytes", needs.weights + needs.working + cache}};
+}
+
+std::string format_memory(const Json& memory) {
+  const auto row = [&](const std::string& label, const char* key, const std::string& remark = "") {
+    return std::vector{"  " + label, format_bytes(memory.at(key).get<uint64_t>()), remark};
+  };
+  const std::string tokens = cat(memory.at("context").get<int>(), " tokens of ",
+                                 format_bytes(memory.at("cache_bytes_per_token").get<uint64_t>()));
+  return format_table({row("weights", "weight_bytes"), row("cache", "cache_bytes", tokens),
+                       row("working", "working_bytes"), row("total", "total_bytes")},
+                      "lrl");
+}
+
+// A model that cannot run is still described, with the reason in place of its memory.
+void describe_memory(const import::Checkpoint& checkpoint, const compiler::Options& options, int context,
+                     Description& description) {
+  compiler::MemoryEstimate estimate;
+  try {
+    estimate = estimate_memory(checkpoint, options);
+  } catch (const Error& error) {
+    description.add("cannot_run", error.what());
+    return;
+  }
+  description.json["memory"] = memory_for(estimate.model, estimate.needs, context);
+  description.details += cat("\nmemory, estimated", checkpoint.tensors.empty() ? " from the configuration" : "", '\n',
+                             format_memory(description.json["memory"]));
+}
+
+void describe_target(const runtime::Package& package, const runtime::Manifest::Target& target, int context,
                      Description& description) {
   const runtime::Library library = runtime::read_library(package.folder / target.file);
   uint64_t code_bytes = 0;
   for (const std::string& module : library.modules) code_bytes += module.size();
-  const runtime::MemoryNeeds memory = runtime::memory_needs(library);
-  const uint64_t token_bytes = memory.page / package.manifest.model.page_tokens;
+  const Json memory = memory_for(package.manifest.model, runtime::memory_needs(library), context);
 
   Json kernels = Json::array();
   for (const runtime::LibraryKernel& kernel : library.kernels) kernels.push_back(kernel.info.entry);
@@ -96,16 +135,12 @@ void describe_target(const runtime::Package& package, const runtime::Manifest::T
   description.json["targets"].push_back({{"name", target.needs.name},
                                          {"features", target.needs.features},
                                          {"code_bytes", code_bytes},
-                                         {"weight_bytes", memory.weights},
-                                         {"working_bytes", memory.working},
-                                         {"cache_bytes_per_token", token_bytes},
                                          {"kernels", kernels},
                                          {"functions", functions}});
+  description.json["targets"].back().update(memory);
   const std::string needs = target.needs.features.empty() ? "" : cat(", needs ", join(target.needs.features, " "));
   description.details += cat("\ntarget ", target.needs.name, needs, "\n  ", library.kernels.size(), " kernels in ",
-                             format_bytes(code_bytes), " of code\n  memory: ", format_bytes(memory.weights),
-                             " of weights, ", format_bytes(memory.working), " to work in, ", format_bytes(token_bytes),
-                             " of cache a token\n", format_table(rows, "lrrr"));
+                             format_bytes(code_bytes), " of code\n", format_memory(memory), format_table(rows, "lrrr"));
 
   const Path report_file = compiler::report_file(package.folder / target.file);
   if (std::error_code ignored; !std::filesystem::exists(report_file, ignored)) return;
@@ -162,16 +197,6 @@ void extract_modules(const runtime::Package& package, const Arguments& arguments
   print(cat(join(files, "\n"), '\n'));
 }
 
-void print_kernels(const Arguments& arguments) {
-  if (arguments.targets.size() > 1) throw UsageError("--ir prints one target's kernels. Give --target once.");
-  const std::string& stage = arguments.inspect.ir_stage;
-  const std::string target = arguments.targets.empty() ? default_target(arguments.model) : arguments.targets.front();
-  const std::string text =
-      compiler::print_ir(fetch_checkpoint(arguments.model), target, compiler_options(arguments.model), stage);
-  if (arguments.json) return print_json({{"target", target}, {"stage", stage}, {"ir", text}});
-  print(text);
-}
-
 class TemporaryFolder {
  public:
   TemporaryFolder() {
@@ -193,10 +218,32 @@ class TemporaryFolder {
   Path path_;
 };
 
-runtime::Package compile_code(const Arguments& arguments, const Path& folder) {
-  compiler::Options options = compiler_options(arguments.model);
-  options.code_only = true;
-  compiler::compile_package(fetch_checkpoint(arguments.model), arguments.targets, options, folder);
+// A checkpoint that may have no weights, and the options with which it compiles without reading any.
+struct Headers {
+  explicit Headers(const ModelFlags& flags) : options(compiler_options(flags)) {
+    const import::ModelHeaders fetched = fetch_headers(flags, scratch.path() / "hub");
+    path = fetched.path;
+    options.code_only = true;
+    options.random_weights = flags.random_weights || !fetched.has_tensors;
+  }
+
+  TemporaryFolder scratch;
+  Path path;
+  compiler::Options options;
+};
+
+void print_kernels(const Arguments& arguments, const Headers& model) {
+  if (arguments.targets.size() > 1) throw UsageError("--ir prints one target's kernels. Give --target once.");
+  const std::string& stage = arguments.inspect.ir_stage;
+  const std::string target = arguments.targets.empty() ? default_target(arguments.model) : arguments.targets.front();
+  const std::string text = compiler::print_ir(model.path, target, model.options, stage);
+  if (arguments.json) return print_json({{"target", target}, {"stage", stage}, {"ir", text}});
+  print(text);
+}
+
+runtime::Package compile_code(const Headers& model, const std::vector<std::string>& targets) {
+  const Path folder = model.scratch.path() / "package";
+  compiler::compile_package(model.path, targets, model.options, folder);
   return runtime::open_package(folder);
 }
 
@@ -218,27 +265,34 @@ void keep_targets(runtime::Package& package, const std::vector<std::string>& nam
 }  // namespace
 
 void run_inspect(const Arguments& arguments) {
-  if (!arguments.inspect.ir_stage.empty()) return print_kernels(arguments);
-
   const ModelFlags& flags = arguments.model;
+  if (!arguments.inspect.ir_stage.empty()) return print_kernels(arguments, Headers(flags));
+
   std::optional<runtime::Package> package = local_package(flags);
-  const bool is_package = package.has_value();
-  std::optional<TemporaryFolder> scratch;
+  const bool extracts = !arguments.inspect.extract_folder.empty();
+  if (extracts && !package && arguments.targets.empty())
+    return extract_modules(prepare_model(flags).package, arguments);
+  std::optional<Headers> model;
+  if (!package) model.emplace(flags);
   if (!arguments.targets.empty()) {
-    if (is_package) {
+    if (package) {
       keep_targets(*package, arguments.targets);
     } else {
-      package = compile_code(arguments, scratch.emplace().path() / "package");
+      package = compile_code(*model, arguments.targets);
     }
   }
-  if (!arguments.inspect.extract_folder.empty())
-    return extract_modules(package ? *package : prepare_model(flags).package, arguments);
+  if (extracts) return extract_modules(*package, arguments);
 
-  Description description =
-      is_package ? describe_package(*package)
-                 : describe_checkpoint(import::open_checkpoint(fetch_checkpoint(flags), !flags.random_weights));
+  Description description;
+  if (model) {
+    const import::Checkpoint checkpoint = import::open_checkpoint(model->path, !model->options.random_weights);
+    description = describe_checkpoint(checkpoint);
+    if (!package) describe_memory(checkpoint, model->options, flags.context, description);
+  } else {
+    description = describe_package(*package);
+  }
   if (package) {
-    for (const auto& target : package->manifest.targets) describe_target(*package, target, description);
+    for (const auto& target : package->manifest.targets) describe_target(*package, target, flags.context, description);
   }
   if (arguments.json) return print_json(description.json);
   print(cat(format_table(description.summary, "ll"), description.details));

@@ -49,6 +49,10 @@ void check_family(const Path& folder) {
   models::make_family(checkpoint, weights);
 }
 
+void refuse_package(const ModelFlags& flags) {
+  if (local_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
+}
+
 void announce(const ModelFlags& flags, const runtime::Device& device) {
   if (flags.device == "auto") note(cat("Using ", device.info().id(), " (", device.info().name, ')'));
 }
@@ -67,8 +71,13 @@ std::optional<runtime::Package> local_package(const ModelFlags& flags) {
   return package;
 }
 
+import::ModelHeaders fetch_headers(const ModelFlags& flags, const Path& scratch) {
+  refuse_package(flags);
+  return import::resolve_headers(flags.name, scratch, DownloadMeter());
+}
+
 Path fetch_checkpoint(const ModelFlags& flags) {
-  if (local_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
+  refuse_package(flags);
   const auto need = flags.random_weights ? import::Need::kConfig : import::Need::kEverything;
   return import::resolve_model(flags.name, need, DownloadMeter(), check_family);
 }

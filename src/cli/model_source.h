@@ -19,6 +19,9 @@ std::optional<runtime::Package> local_package(const ModelFlags& flags);
 // A checkpoint's local path. Downloads it if need be, showing progress. Refuses a package.
 Path fetch_checkpoint(const ModelFlags& flags);
 
+// As fetch_checkpoint, but downloads no weights. The result may lie in `scratch`.
+import::ModelHeaders fetch_headers(const ModelFlags& flags, const Path& scratch);
+
 // Fetches only the tokenizer's files.
 std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags);
 

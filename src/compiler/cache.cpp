@@ -132,7 +132,12 @@ bool is_usable(const Path& package) {
 
 void provide_weights(Model& model, const Options& options) {
   std::set<Path> files;
-  for (const auto& [name, tensor] : model.checkpoint.tensors) files.insert(tensor.file);
+  for (const auto& [name, tensor] : model.checkpoint.tensors) {
+    files.insert(tensor.file);
+    // Its parts may be in other shards, and the configuration says what they mean.
+    if (tensor.packed && !files.contains(model.checkpoint.files.front()))
+      files.insert(model.checkpoint.files.begin(), model.checkpoint.files.end());
+  }
   std::string state = cat(kConversionVersion, state_of(files));
   for (const runtime::StoredTensor& tensor : model.manifest.tensors) state += cat(tensor.name, ' ');
   const Path entry =

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "compiler/kernel_set.h"
+#include "import/row_reader.h"
 #include "ops/stored_matrix.h"
 #include "schedule/rules/default_schedule.h"
 #include "schedule/rules/scheduler.h"
@@ -30,17 +31,17 @@ ir::Buffer stored_buffer(const std::string& name, const WeightFormat& format, in
           .written = argument == 1};
 }
 
-// The bytes of one block, from its codes and its f16 scale.
+// The bytes of one block, from its codes and its f16 or f32 scale.
 std::vector<Expr> block_bytes(const WeightFormat& format, const std::function<Expr(int64_t)>& code, const Expr& scale) {
   std::vector<Expr> bytes(format.block_bytes, 0);
   for (int64_t i = 0; i < format.block; ++i) {
     const int64_t offset = format.fields[0].bit_offset(i)->integer;
     bytes[offset / 8] = bytes[offset / 8] | (code(i) ^ format.fields[0].flipped_bits) << offset % 8;
   }
-  const Expr half = make(ir::Op::kFloatsToHalves, {scale, 0.0F});
+  const Type type = format.fields[1].type;
+  const Expr bits = type == Type::kF32 ? bitcast(scale) : make(ir::Op::kFloatsToHalves, {scale, 0.0F});
   const int64_t first = format.fields[1].bit_offset(0)->integer / 8;
-  bytes[first] = half & 0xFF;
-  bytes[first + 1] = (half >> 8) & 0xFF;
+  for (int n = 0; n < bits_of(type) / 8; ++n) bytes[first + n] = (bits >> 8 * n) & 0xFF;
   return bytes;
 }
 
@@ -142,40 +143,14 @@ class ConversionKernel {
   ir::Kernel kernel_;
 };
 
-// A tensor's bytes, row after row however the file orders them.
-class Rows {
- public:
-  explicit Rows(const import::TensorInfo& source) : input_(source.file), offset_(source.offset) {
-    if (!source.transposed) return;
-    const auto rows = static_cast<size_t>(source.shape[0]);
-    const auto columns = static_cast<size_t>(source.shape[1]);
-    const size_t element = source.bytes / (rows * columns);
-    transposed_.resize(source.bytes);
-    std::vector<std::byte> column(rows * element);
-    for (size_t c = 0; c < columns; ++c) {
-      input_.read(offset_ + c * column.size(), column);
-      for (size_t r = 0; r < rows; ++r)
-        std::copy_n(&column[r * element], element, &transposed_[(r * columns + c) * element]);
-    }
-  }
-
-  void read(uint64_t first, std::span<std::byte> into) const {
-    if (transposed_.empty()) return input_.read(offset_ + first, into);
-    std::copy_n(&transposed_[first], into.size(), into.begin());
-  }
-
- private:
-  InputFile input_;
-  uint64_t offset_;
-  std::vector<std::byte> transposed_;
-};
-
-void copy(const import::TensorInfo& source, OutputFile& file) {
-  const Rows input(source);
+void copy(const models::NeededTensor& tensor, OutputFile& file) {
+  const int64_t row_bytes = tensor.format->row_bytes(tensor.columns());
+  const import::RowReader read = row_reader(*tensor.source, row_bytes);
+  const int64_t most = slice_rows(tensor.columns());
   std::vector<std::byte> slice;
-  for (uint64_t done = 0; done < source.bytes; done += slice.size()) {
-    slice.resize(std::min<uint64_t>(source.bytes - done, kSliceWeights));
-    input.read(done, slice);
+  for (int64_t first = 0; first < tensor.rows(); first += most) {
+    slice.resize(std::min(most, tensor.rows() - first) * row_bytes);
+    read(first, slice);
     file.append(slice);
   }
 }
@@ -198,7 +173,7 @@ const Converter::Program& Converter::program(const WeightFormat& from, const Wei
 }
 
 void Converter::append(const models::NeededTensor& tensor, OutputFile& file) {
-  if (tensor.source->format == tensor.format->name) return copy(*tensor.source, file);
+  if (tensor.source->format == tensor.format->name) return copy(tensor, file);
   const WeightFormat& from = *ops::find_format(tensor.source->format);
   const int64_t columns = tensor.columns();
   const Program& convert = program(from, *tensor.format, columns);
@@ -208,10 +183,10 @@ void Converter::append(const models::NeededTensor& tensor, OutputFile& file) {
   const auto before = cpu_->allocate(most * from_bytes + kOverrun, runtime::Memory::kHost);
   const auto after = cpu_->allocate(most * to_bytes + kOverrun, runtime::Memory::kHost);
   const std::array arguments = {runtime::BufferRef{before.get()}, runtime::BufferRef{after.get()}};
-  const Rows input(*tensor.source);
+  const import::RowReader read = row_reader(*tensor.source, from_bytes);
   for (int64_t first = 0; first < tensor.rows(); first += most) {
     const std::array rows = {static_cast<int32_t>(std::min(most, tensor.rows() - first))};
-    input.read(first * from_bytes, before->mapped().first(rows[0] * from_bytes));
+    read(first, before->mapped().first(rows[0] * from_bytes));
     const auto list = cpu_->record();
     list->launch(*convert.kernel, arguments, rows, group_count(convert.per_lane, rows));
     list->run();

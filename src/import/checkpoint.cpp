@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "import/checkpoint_formats.h"
+#include "import/mlc.h"
 #include "import/safetensors.h"
 #include "support/error.h"
 
@@ -55,8 +56,8 @@ Path locate_checkpoint(const Path& path) {
   std::error_code error;
   if (!exists(symlink_status(path, error))) fail(path, ": cannot be opened: ", error.message());
   if (!is_directory(path, error)) {
-    const bool in_folder =
-        path.filename() == "config.json" || path.filename() == kShardIndexName || path.extension() == ".safetensors";
+    const bool in_folder = path.filename() == "config.json" || path.filename() == kMlcConfigName ||
+                           path.filename() == kShardIndexName || path.extension() == ".safetensors";
     if (!in_folder) return Path(path).replace_filename(gguf_parts(path.filename()).front());
     return path.has_parent_path() ? path.parent_path() : ".";
   }
@@ -67,6 +68,14 @@ Path locate_checkpoint(const Path& path) {
   names.erase(std::ranges::unique(names).begin(), names.end());
   if (names.size() > 1) fail(path, ": holds several GGUF files; give one of ", join(names));
   return names.empty() ? path : path / names.front();
+}
+
+bool has_weights(const Path& path) {
+  const Path located = locate_checkpoint(path);
+  std::error_code error;
+  if (!is_directory(located, error)) return true;
+  const std::vector<std::string> names = list_folder(located);
+  return !choose_weight_files(names).empty() || !mlc_index_name(names).empty();
 }
 
 Checkpoint open_checkpoint(const Path& path, bool need_weights) {

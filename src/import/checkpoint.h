@@ -1,5 +1,5 @@
 // A model as its publisher stored it. Opening one reads headers only, and hides whether it is a Hugging Face
-// folder or a GGUF file: settings and tensors go by Hugging Face's names in both.
+// folder, an MLC folder or a GGUF file: settings and tensors go by Hugging Face's names in all.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,8 @@
 
 namespace treadle::import {
 
+struct PackedMatrix;
+
 struct TensorInfo {
   std::string stored_name;     // as the file spells it, for errors
   std::string format;          // lower case: "f32", "f16", "bf16", "q4_0", "q6_k", ...
@@ -22,6 +24,9 @@ struct TensorInfo {
   uint64_t offset = 0;
   uint64_t bytes = 0;
   bool transposed = false;  // the file holds this matrix column by column; `shape` is that of the matrix
+  // If set, several stored tensors hold it, and `format` and `bytes` are those of the rows that RowReader makes.
+  std::shared_ptr<const PackedMatrix> packed;
+  bool is_zero = false;  // known to be, so a model may leave it out
 };
 
 // A missing key and a null are the same. Errors name the file, the key and the value.

@@ -13,6 +13,9 @@ namespace treadle::import {
 // folder with no other weights for its one GGUF. Any part of a split GGUF stands for the first.
 Path locate_checkpoint(const Path& path);
 
+// False for a folder that has only a configuration.
+bool has_weights(const Path& path);
+
 Checkpoint open_folder_checkpoint(const Path& folder, bool need_weights);
 Checkpoint open_gguf_checkpoint(const Path& path);
 

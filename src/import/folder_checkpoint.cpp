@@ -1,10 +1,13 @@
-// A Hugging Face folder: config.json in any of its spellings, and safetensors weights.
+// A Hugging Face folder: config.json in any of its spellings, and safetensors weights. mlc.h translates MLC's folders.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "import/checkpoint_formats.h"
 #include "import/file_checks.h"
+#include "import/fused_tensors.h"
+#include "import/mlc.h"
+#include "import/packed_matrix.h"
 #include "import/safetensors.h"
 #include "support/error.h"
 
@@ -75,15 +78,28 @@ void add_stop_tokens(Checkpoint& checkpoint, const Json& settings, const Path& s
   }
 }
 
+// Older quantizers kept their settings in a file of their own.
+void add_quantizer_settings(Checkpoint& checkpoint, Json& settings, const std::vector<std::string>& names) {
+  for (const auto& [name, method] :
+       {std::pair("quantize_config.json", "gptq"), std::pair("quant_config.json", "awq")}) {
+    if (!get(settings, "quantization_config").is_null() || !std::ranges::binary_search(names, name)) continue;
+    Json quantizer = read_settings(checkpoint.files.emplace_back(checkpoint.path / name));
+    set_default(quantizer, "quant_method", method);
+    settings["quantization_config"] = quantizer;
+  }
+}
+
 void read_configuration(Checkpoint& checkpoint, const std::vector<std::string>& names) {
-  if (!std::ranges::binary_search(names, "config.json")) {
+  const bool mlc = is_mlc(names);
+  if (!mlc && !std::ranges::binary_search(names, "config.json")) {
     const bool cache = std::ranges::binary_search(names, "snapshots");
     fail(checkpoint.path, ": holds neither a config.json nor a .gguf file; give ",
          cache ? "the model's owner/name, or a folder under snapshots/" : "the folder that does");
   }
-  const Path path = checkpoint.path / "config.json";
+  const Path path = checkpoint.path / (mlc ? kMlcConfigName : "config.json");
   const Json whole = read_settings(path);
-  Json settings = text_settings(whole, path);
+  Json settings = mlc ? mlc_settings(whole, path) : text_settings(whole, path);
+  add_quantizer_settings(checkpoint, settings, names);
   set_default(settings, "dtype", get(settings, "torch_dtype"));
   settings.erase("torch_dtype");
   if (get(settings, "model_type") == "gpt2") rename_gpt2_settings(settings);
@@ -94,6 +110,7 @@ void read_configuration(Checkpoint& checkpoint, const std::vector<std::string>& 
   add_stop_tokens(checkpoint, settings, path);
   add_stop_tokens(checkpoint, whole, path);
 
+  if (mlc) checkpoint.generation = Config(whole, path);
   if (!std::ranges::binary_search(names, "generation_config.json")) return;
   const Path generation_path = checkpoint.path / "generation_config.json";
   const Json generation = read_settings(generation_path);
@@ -142,6 +159,7 @@ void read_weights(Checkpoint& checkpoint, const std::vector<std::string>& names)
   }
   for (const std::string& shard : shards) read_shard(checkpoint, shard, index);
   if (checkpoint.architecture == "gpt2") rename_gpt2_tensors(checkpoint.tensors);
+  split_fused_experts(checkpoint.tensors);
   // Gemma 3 reads text without the part that reads images.
   std::erase_if(checkpoint.tensors, [&](const auto& entry) {
     const std::string_view name = std::string_view(entry.first).substr(entry.first.starts_with("model.") ? 6 : 0);
@@ -168,7 +186,12 @@ Checkpoint open_folder_checkpoint(const Path& folder, bool need_weights) {
   Checkpoint checkpoint{.path = folder, .name = model_name(folder)};
   const std::vector<std::string> names = list_folder(folder);
   read_configuration(checkpoint, names);
-  if (need_weights) read_weights(checkpoint, names);
+  const std::optional<Packing> packing = packing_of(checkpoint.config);
+  if (packing && checkpoint.architecture == "gpt2")
+    fail(folder, ": packed weights are not supported in a gpt2 model; use its plain weights");
+  if (!need_weights) return checkpoint;
+  is_mlc(names) ? read_mlc_weights(checkpoint, names) : read_weights(checkpoint, names);
+  if (packing) join_packed_tensors(*packing, checkpoint.tensors);
   return checkpoint;
 }
 

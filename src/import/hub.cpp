@@ -7,6 +7,7 @@
 #include "import/environment.h"
 #include "import/hub_client.h"
 #include "import/hub_files.h"
+#include "import/hub_gguf_header.h"
 
 namespace treadle::import {
 namespace {
@@ -68,7 +69,7 @@ Path download(const HubRequest& request, const HubCache& cache, bool have_copy, 
   Path path = gather_files(request, names_in(listing), cache.snapshot(commit), [&](const std::string& name) {
     const HubFile& file = listing.at(name);
     if (cache.has_file(commit, name, file)) return;
-    if (check && name.ends_with(".safetensors")) check(cache.snapshot(commit));
+    if (check && (name.ends_with(".safetensors") || name.ends_with(".bin"))) check(cache.snapshot(commit));
     if (!listed) cache.save_listing(commit, listing);
     listed = true;
     const OpenFile lock(cache.lock(file));
@@ -129,6 +130,27 @@ Path resolve_model(const std::string& model, Need need, const ProgressCallback& 
          "path, ", path);
   }
   return path;
+}
+
+ModelHeaders resolve_headers(const std::string& model, const Path& scratch, const ProgressCallback& progress) {
+  std::error_code error;
+  const std::optional<HubRequest> request = parse_hub_id(model, Need::kConfig);
+  if (!request || exists(std::filesystem::symlink_status(model, error))) {
+    const Path path = resolve_model(model, Need::kConfig);
+    return {path, has_weights(path)};
+  }
+  const HubCache cache(request->repository);
+  if (!offline() && !find_cached(*request, cache)) {
+    HubClient hub(request->repository);
+    const std::string commit = hub.newest_commit(false);
+    const HubListing listing = hub.list(commit);
+    const Path gguf = gather_files(*request, names_in(listing), scratch, [&](const std::string& name) {
+      if (is_gguf_model(name)) fetch_gguf_header(hub, commit, name, listing.at(name).size, scratch / name);
+    });
+    if (gguf != scratch) return {gguf, true};
+  }
+  const Path path = resolve_model(model, Need::kConfig, progress);
+  return {path, find_cached({request->repository, request->quantization, Need::kEverything}, cache) == path};
 }
 
 }  // namespace treadle::import

@@ -39,4 +39,13 @@ using FolderCheck = std::function<void(const Path&)>;
 Path resolve_model(const std::string& model, Need need, const ProgressCallback& progress = {},
                    const FolderCheck& check = {});
 
+struct ModelHeaders {
+  Path path;
+  bool has_tensors = false;  // or else only a configuration
+};
+
+// As with Need::kConfig, but of a GGUF that is not cached it fetches only the header. That goes to a file in
+// `scratch`, which has the full size and holes for the weights.
+ModelHeaders resolve_headers(const std::string& model, const Path& scratch, const ProgressCallback& progress = {});
+
 }  // namespace treadle::import

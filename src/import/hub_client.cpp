@@ -175,7 +175,7 @@ HubListing HubClient::list(const std::string& commit) {
 void HubClient::download(const std::string& commit, const std::string& name, const HubFile& file, const Path& blob,
                          const ProgressCallback& progress) {
   const std::string subject = cat(repository_, ": ", printable(name));
-  const std::string url = cat(endpoint_, '/', repository_, "/resolve/", commit, '/', escape_url_path(name));
+  const std::string url = file_url(commit, name);
   PartialBlob part(blob, file);
   part.check_room(subject);
   const bool resumed = part.size() > 0;
@@ -204,6 +204,26 @@ void HubClient::download(const std::string& commit, const std::string& name, con
   part.clear();
   if (!resumed) fail_at_hub(subject, " came with the wrong SHA-256 checksum; try again, or check any proxy");
   download(commit, name, file, blob, progress);  // the damage may lie in what an earlier run left
+}
+
+void HubClient::peek(const std::string& commit, const std::string& name, uint64_t first,
+                     const std::function<bool(uint64_t, std::string_view)>& receive) {
+  struct Enough : std::exception {};
+  const auto take = [&](uint64_t offset, std::string_view bytes) {
+    if (receive(offset, bytes)) throw Enough();
+  };
+  try {
+    HttpResponse response =
+        http_.get({.url = file_url(commit, name), .from_byte = first, .patience = patience_, .receive = take});
+    if (response.ok()) response.failure = "the file ends early";
+    fail_for(response, name);
+  } catch (const Enough&) {
+    return;
+  }
+}
+
+std::string HubClient::file_url(const std::string& commit, const std::string& name) const {
+  return cat(endpoint_, '/', repository_, "/resolve/", commit, '/', escape_url_path(name));
 }
 
 HttpResponse HubClient::ask(const std::string& url, bool quickly, std::string& body) {

@@ -31,7 +31,12 @@ class HubClient {
   void download(const std::string& commit, const std::string& name, const HubFile& file, const Path& blob,
                 const ProgressCallback& progress);
 
+  // Hands over a file's bytes from about `first` on, and hangs up once `receive` returns true. Nothing is checked.
+  void peek(const std::string& commit, const std::string& name, uint64_t first,
+            const std::function<bool(uint64_t offset, std::string_view bytes)>& receive);
+
  private:
+  std::string file_url(const std::string& commit, const std::string& name) const;
   HttpResponse ask(const std::string& url, bool quickly, std::string& body);
   void walk_answer(const std::string& body, const std::function<void(const JsonLeaf&)>& visit) const;
   [[noreturn]] void fail_for(const HttpResponse& response, const std::string& file = "") const;

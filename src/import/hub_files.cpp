@@ -5,6 +5,7 @@
 
 #include "import/checkpoint_formats.h"
 #include "import/file_checks.h"
+#include "import/mlc.h"
 #include "import/safetensors.h"
 #include "support/error.h"
 
@@ -58,12 +59,14 @@ Names small_files(const HubRequest& request, const Names& names) {
   if (request.need == Need::kTokenizer && !has(names, tokenizer)) {
     fail(request.repository, ": has neither a tokenizer.json nor a tokenizer.model");
   }
-  if (request.need != Need::kTokenizer && !has(names, "config.json")) {
+  if (request.need != Need::kTokenizer && !has(names, "config.json") && !is_mlc(names)) {
     fail(request.repository, ": has neither a config.json nor a GGUF file, so it is not a model that Treadle reads");
   }
   Names wanted = {tokenizer,           "tokenizer_config.json", "special_tokens_map.json",
                   "added_tokens.json", "chat_template.jinja",   "chat_template.json"};
-  if (request.need != Need::kTokenizer) wanted.insert(wanted.begin(), {"config.json", "generation_config.json"});
+  if (request.need != Need::kTokenizer)
+    wanted.insert(wanted.begin(), {"config.json", "generation_config.json", "quantize_config.json", "quant_config.json",
+                                   kMlcConfigName});
   std::erase_if(wanted, [&](const std::string& name) { return !has(names, name); });
   for (const std::string& name : names) {
     if (name.starts_with("additional_chat_templates/") && name.ends_with(".jinja")) wanted.push_back(name);
@@ -86,7 +89,9 @@ Path gather_files(const HubRequest& request, const Names& names, const Path& sna
     return snapshot / gguf;
   }
   const Names small = small_files(request, names);
-  if (request.need == Need::kEverything && weights.empty()) fail_for_lack_of_weights(request.repository, names);
+  const std::string mlc_index = is_mlc(names) ? mlc_index_name(names) : "";
+  if (request.need == Need::kEverything && weights.empty() && mlc_index.empty())
+    fail_for_lack_of_weights(request.repository, names);
   for (const std::string& name : small) obtain(name);
   if (request.need != Need::kEverything) return snapshot;
 
@@ -94,6 +99,10 @@ Path gather_files(const HubRequest& request, const Names& names, const Path& sna
   if (const std::string index(kShardIndexName); shards.erase(index) > 0) {
     obtain(index);
     for (const auto& [tensor, shard] : read_shard_index(snapshot / index)) shards.insert(shard);
+  }
+  if (!mlc_index.empty()) {
+    obtain(mlc_index);
+    for (const TensorInfo& tensor : read_mlc_index(snapshot / mlc_index)) shards.insert(tensor.file);
   }
   for (const std::string& shard : shards) {
     if (!has(names, shard)) fail(request.repository, ": the shard ", printable(shard), " is missing from it");

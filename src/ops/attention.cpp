@@ -55,6 +55,15 @@ Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& freque
   return result;
 }
 
+ir::Formula rotated(const Halves& x, const Rotation& by) {
+return [=, half = by.cosine.width()](Axes i) {
+const Expr pair = i[2] % half;
+const Expr a = x.first(i[0], i[1] * half + pair);
+const Expr b = x.second(i[0], i[1] * half + pair);
+return select(i[2] < half, a, b) * by.cosine(i[0], pair) + select(i[2] < half, -b, a) * by.sine(i[0], pair);
+};
+}
+
 Tensor rotate(Graph& graph, const Halves& x, const Rotation& by) {
   const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()}, graph.operand_type);
   scatter_rotated(graph, x, by, result, [&](const Expr& token, const Expr& head, const Expr& d) {
@@ -68,18 +77,25 @@ void append(Graph& graph, const KvCache& cache, const Sequences& sequences, cons
   const auto place = [&](const Expr& token, const Expr& head, const Expr& d) {
     return sequences.slot(token, sequences.position(token), head, d);
   };
-  scatter_rotated(graph, keys, by, cache.keys, place);
   const int64_t head_dim = cache.values.width();
+  if (cache.keys.format != nullptr) {
+    const auto by_head = [&](Axes i) { return values(i[0], i[1] * head_dim + i[2]); };
+    store_scaled(graph, {{&cache.keys, rotated(keys, by)}, {&cache.values, by_head}},
+                 [&](Axes i) { return place(i[0], i[1], i[2]); });
+    return;
+  }
+  scatter_rotated(graph, keys, by, cache.keys.elements, place);
+  const Tensor& into = cache.values.elements;
   graph.scatter("append", {graph.count, values.width()}, [&](Axes i) {
     return std::vector<Assignment>{
-        {cache.values.name, place(i[0], i[1] / head_dim, i[1] % head_dim), fitted(values(i[0], i[1]), cache.values)}};
+        {into.name, place(i[0], i[1] / head_dim, i[1] % head_dim), fitted(values(i[0], i[1]), into)}};
   });
 }
 
 Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const Sequences& sequences,
               const Scoring& scoring) {
   const Expr tokens = graph.count;
-  const int64_t heads = cache.keys.extents[1]->integer;
+  const int64_t heads = cache.keys.heads();
   const int64_t head_dim = cache.keys.width();
   const int64_t value_dim = cache.values.width();
   const int64_t sharing = queries.width() / (heads * head_dim);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ir/graph.h"
+#include "ops/cache_format.h"
 
 namespace treadle::ops {
 
@@ -22,10 +23,9 @@ struct Sequences {
                              const ir::Expr& d) const;
 };
 
-// [page, head, token of the page, element]
 struct KvCache {
-  ir::Tensor keys;
-  ir::Tensor values;
+  Cached keys;
+  Cached values;
 };
 
 // The cosine and sine of each token's position times each frequency, both multiplied by `magnitude`.
@@ -48,6 +48,9 @@ ir::Expr fitted(const ir::Expr& value, const ir::Tensor& into);
 void scatter_rotated(
     ir::Graph& graph, const Halves& x, const Rotation& by, const ir::Tensor& into,
     const std::function<std::vector<ir::Expr>(const ir::Expr&, const ir::Expr&, const ir::Expr&)>& place);
+// The same as a formula of [token, head, element].
+ir::Formula rotated(const Halves& x, const Rotation& by);
+
 // Gives [tokens, heads * head_dim].
 ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by);
 // Writes the rotated keys, and the values, at each token's position.

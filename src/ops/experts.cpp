@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/layers.h"
 #include "ops/operand.h"
 
 namespace treadle::ops {
@@ -63,10 +64,20 @@ Tiles sorted_by_expert(Graph& graph, const Choice& choice, int64_t experts) {
           [=](Axes i) { return min(max(sorted(i[0] * size + i[1]), 0), pairs->bounds.high - 1); }};
 }
 
+// If the experts order their columns, each in its own way, this has a row for each pair. Otherwise it is x.
+Tensor in_experts_order(Graph& graph, const Tensor& x, int64_t pairs_per_row, const Choice& choice,
+                        const Weight& stack) {
+  if (stack.column_order.empty()) return x;
+  const Tensor order = stack.declare_order(graph);
+  return graph.compute("ordered", {choice.experts.extents[0], x.width()},
+                       [&](Axes i) { return x(i[0] / pairs_per_row, order(choice.experts(i[0]), i[1])); });
+}
+
 // Each pair's row of x times its expert's matrix, at [tile, place, row of the matrix].
 ir::Formula grouped_linear(Graph& graph, const std::string& hint, const Tensor& x, int64_t pairs_per_row,
-                           const Tiles& tiles, const Weight& stack) {
-  const Operand operand(graph, x, stack);
+                           const Choice& choice, const Tiles& tiles, const Weight& stack) {
+  const Operand operand(graph, in_experts_order(graph, x, pairs_per_row, choice, stack), stack);
+  if (!stack.column_order.empty()) pairs_per_row = 1;
   const auto row = [=](Axes i) { return tiles.pair(i) / pairs_per_row; };
   const Tensor sums =
       graph.reduce(hint, Reducer::kSum, {tiles.count, tiles.size, stack.rows, operand.depth()},
@@ -89,12 +100,12 @@ Tensor mix_experts(Graph& graph, const Tensor& x, const Choice& choice, const Ex
   const Tiles tiles = graph.count->bounds.high <= kMostUnsorted
                           ? one_pair_each(choice)
                           : sorted_by_expert(graph, choice, experts.gate.matrices);
-  const ir::Formula gate = grouped_linear(graph, "gates", x, choice.per_token, tiles, experts.gate);
-  const ir::Formula up = grouped_linear(graph, "ups", x, choice.per_token, tiles, experts.up);
-  const Tensor gated = by_pair(graph, "gated", choice, tiles, experts.gate.rows,
-                               [&](Axes i) { return gate(i) / (exp(-gate(i)) + 1) * up(i); });
+  const ir::Formula gate = grouped_linear(graph, "gates", x, choice.per_token, choice, tiles, experts.gate);
+  const ir::Formula up = grouped_linear(graph, "ups", x, choice.per_token, choice, tiles, experts.up);
+  const Tensor gated =
+      by_pair(graph, "gated", choice, tiles, experts.gate.rows, [&](Axes i) { return swiglu(gate(i), up(i)); });
   const Tensor outputs = by_pair(graph, "outputs", choice, tiles, experts.down.rows,
-                                 grouped_linear(graph, "downs", gated, 1, tiles, experts.down));
+                                 grouped_linear(graph, "downs", gated, 1, choice, tiles, experts.down));
   return graph.compute("mixture", {graph.count, experts.down.rows}, [&](Axes i) {
     Expr sum = 0.0F;
     for (int64_t k = 0; k < choice.per_token; ++k) {

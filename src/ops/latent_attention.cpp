@@ -30,20 +30,35 @@ void by_head(Graph& graph, const std::string& hint, const Tensor& x, const Weigh
   });
 }
 
-}  // namespace
-
-Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& expansion, const Tensor& cache,
-                     const Sequences& sequences, const Rotation& by, float scale) {
-  const int64_t heads = expansion.values.matrices;
+void append_latent(Graph& graph, const LatentInputs& inputs, const Cached& cache, const Sequences& sequences,
+                   const Rotation& by) {
   const int64_t latent = inputs.latent.width();
   const auto slot = [&](const Expr& token, const Expr& d) {
     return sequences.slot(token, sequences.position(token), 0, d);
   };
-  scatter_rotated(graph, inputs.turning_key, by, cache,
+  if (cache.format != nullptr) {
+    const ir::Formula key = rotated(inputs.turning_key, by);
+    const auto joined = [&](Axes i) {
+      return select(i[2] < latent, inputs.latent(i[0], min(i[2], latent - 1)), key(std::vector{i[0], i[1], max(i[2] - latent, 0)}));
+    };
+    store_scaled(graph, {{&cache, joined}}, [&](Axes i) { return slot(i[0], i[2]); });
+    return;
+  }
+  const Tensor& into = cache.elements;
+  scatter_rotated(graph, inputs.turning_key, by, into,
                   [&](const Expr& token, const Expr&, const Expr& d) { return slot(token, d + latent); });
   graph.scatter("append", {graph.count, latent}, [&](Axes i) {
-    return std::vector<Assignment>{{cache.name, slot(i[0], i[1]), fitted(inputs.latent(i[0], i[1]), cache)}};
+    return std::vector<Assignment>{{into.name, slot(i[0], i[1]), fitted(inputs.latent(i[0], i[1]), into)}};
   });
+}
+
+}  // namespace
+
+Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& expansion, const Cached& cache,
+                     const Sequences& sequences, const Rotation& by, float scale) {
+  const int64_t heads = expansion.values.matrices;
+  const int64_t latent = inputs.latent.width();
+  append_latent(graph, inputs, cache, sequences, by);
 
   const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()}, graph.operand_type);
   scatter_rotated(graph, inputs.turning_queries, by, queries, [&](const Expr& token, const Expr& head, const Expr& d) {
@@ -51,8 +66,8 @@ Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& 
   });
   by_head(graph, "absorb", inputs.queries, expansion.keys, !expansion.keys_transposed, queries);
 
-  Tensor values = cache;
-  values.extents.back() = latent;
+  Cached values = cache;
+  values.elements.extents.back() = latent;
   const Tensor mixed = attend(graph, queries, {cache, values}, sequences, scale);
   Tensor result = graph.allocate("expanded", {graph.count, heads * expansion.values.rows});
   by_head(graph, "expand", mixed, expansion.values, false, result);

@@ -23,7 +23,7 @@ struct Expansion {
 };
 
 // Appends to `cache`, of [page, 1, token of the page, latent + turning width]. Gives [tokens, heads * value width].
-ir::Tensor attend_latent(ir::Graph& graph, const LatentInputs& inputs, const Expansion& expansion,
-                         const ir::Tensor& cache, const Sequences& sequences, const Rotation& by, float scale);
+ir::Tensor attend_latent(ir::Graph& graph, const LatentInputs& inputs, const Expansion& expansion, const Cached& cache,
+                         const Sequences& sequences, const Rotation& by, float scale);
 
 }  // namespace treadle::ops

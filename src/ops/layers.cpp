@@ -97,11 +97,10 @@ Tensor geglu(Graph& graph, const Tensor& gate, const Tensor& up) {
   return map(graph, "gated", gate, [&](Axes i) { return gelu_of(gate(i[0], i[1])) * up(i[0], i[1]); });
 }
 
+Expr swiglu(const Expr& gate, const Expr& up) { return gate / (exp(-gate) + 1) * up; }
+
 Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {
-  return map(graph, "gated", gate, [&](Axes i) {
-    const Expr g = gate(i[0], i[1]);
-    return g / (exp(-g) + 1) * up(i[0], i[1]);
-  });
+  return map(graph, "gated", gate, [&](Axes i) { return swiglu(gate(i[0], i[1]), up(i[0], i[1])); });
 }
 
 Tensor linear(Graph& graph, const std::string& hint, const Tensor& x, const Weight& weight) {

@@ -30,6 +30,7 @@ ir::Tensor gelu(ir::Graph& graph, const ir::Tensor& x);
 // gelu(gate) * up
 ir::Tensor geglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
 // silu(gate) * up
+ir::Expr swiglu(const ir::Expr& gate, const ir::Expr& up);
 ir::Tensor swiglu(ir::Graph& graph, const ir::Tensor& gate, const ir::Tensor& up);
 
 // x times the transposed weight. operand.h says how x is rounded.

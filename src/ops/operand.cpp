@@ -15,10 +15,19 @@ constexpr float kLargestHalf = 1024;
 // It keeps the reciprocal finite where all values are zero.
 constexpr float kLeastStep = 1e-30F;
 
+ir::Tensor in_column_order(ir::Graph& graph, const ir::Tensor& x, const Weight& weight) {
+  if (weight.column_order.empty() || weight.matrices != 0) return x;
+  const ir::Tensor order = weight.declare_order(graph);
+  return graph.compute("ordered", {x.extents[0], x.width()}, [&](Axes i) { return x(i[0], order(0, i[1])); });
+}
+
 }  // namespace
 
-Operand::Operand(ir::Graph& graph, const ir::Tensor& x, const Weight& weight)
-    : stored_depth_(weight.format->padded(weight.columns)), depth_(stored_depth_), values_(x) {
+Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight)
+    : stored_depth_(weight.format->padded(weight.columns)),
+      depth_(weight.columns),
+      values_(in_column_order(graph, input, weight)) {
+  const ir::Tensor x = values_;
   const Expr rows = x.extents[0];
   if (graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
     depth_ = round_up(weight.columns, kGroup);
@@ -29,7 +38,8 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& x, const Weight& weight)
         "halves", {rows, depth_},
         [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / row_step_(i[0])), 0); },
         ir::Type::kF16);
-  } else if (weight.format->is_quantized()) {
+  } else if (weight.format->has_integer_codes()) {
+    depth_ = stored_depth_;
     const auto padded = [&](const Expr& row, const Expr& k) { return select(k < x.width(), x(row, k), 0); };
     group_step_ = graph.reduce(
         "step", Reducer::kMax, {rows, depth_ / kGroup, kGroup},

@@ -7,8 +7,10 @@ namespace treadle::ops {
 
 // Activations [rows, width], made ready to be multiplied by a weight.
 //
-// Against a quantized weight they are rounded to 8 bits in groups of 32, so that schedules can use integer dot
+// Against integer codes they are rounded to 8 bits in groups of 32, so that schedules can use integer dot
 // instructions. If the graph allows f16 operands, each row is instead scaled to fit, and rounded to those.
+//
+// The columns are put in a matrix's `column_order`. For a stack, the caller does that.
 class Operand {
  public:
   Operand(ir::Graph& graph, const ir::Tensor& x, const Weight& weight);

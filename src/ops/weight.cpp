@@ -21,6 +21,17 @@ Weight Weight::scale_weight() const {
   return weight;
 }
 
+ir::Tensor Weight::declare_order(ir::Graph& graph) const {
+  std::string contents(reinterpret_cast<const char*>(column_order.data()), column_order.size() * sizeof(int32_t));
+  const std::string constant = cat("order#", columns, '.', std::hash<std::string>()(contents));
+  ir::Tensor order =
+      graph.declare(constant, ir::Type::kI32, {std::ssize(column_order) / columns, columns}, ir::Role::kConstant);
+  // As ir::Buffer::bytes() pads it.
+  contents.resize(round_up(std::ssize(contents), 16));
+  graph.tensors.at(constant).contents = std::move(contents);
+  return order;
+}
+
 std::string Weight::plane_name(const Field& field) const { return cat(field.name, '#', name); }
 
 std::vector<int64_t> Weight::plane_shape(const Field& field) const {

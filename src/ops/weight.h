@@ -40,9 +40,13 @@ struct Weight {
   std::vector<std::string> own_tensors;
 
   Scales scales;
+  // If not empty, column k multiplies element column_order[k] of the input. A stack has such a run for each matrix.
+  std::vector<int32_t> column_order;
   // Those scales as a weight, with a row for each of this one's.
   Weight scale_weight() const;
 
+  // `column_order` as a constant, [matrix, column]. Equal orders are one tensor.
+  ir::Tensor declare_order(ir::Graph& graph) const;
   std::string plane_name(const Field& field) const;
   std::vector<int64_t> plane_shape(const Field& field) const;
   // The decoded element. It declares the planes in `graph`.

@@ -4,7 +4,9 @@
 #include <array>
 #include <bit>
 
+#include "ir/fp8.h"
 #include "support/arithmetic.h"
+#include "support/text.h"
 
 namespace treadle::ops {
 namespace {
@@ -64,11 +66,21 @@ WeightFormat plain(Type type) {
           .decode = [](Values v) { return v[0]; }};
 }
 
-// Moved up by seven bits, it is an f16 that is 2^8 too small, subnormals included.
 WeightFormat f8_e4m3() {
   return {.name = "f8_e4m3", .block_bytes = 1, .fields = {run("code", Type::kU8, 1, 0)}, .decode = [](Values v) {
-            return make(ir::Op::kHalfToFloat, {(v[0] & 0x7F) << 7 | (v[0] & 0x80) << 8}) * 256;
+            return ir::fp8_value(v[0]);
           }};
+}
+
+WeightFormat fp8() {
+  return {.name = "fp8",
+          .block = 128,
+          .block_bytes = 132,
+          .fields = {run("code", Type::kU8, 1, 4), run("scale", Type::kF32, 128, 0)},
+          .decode = [](Values v) { return ir::fp8_value(v[0]) * v[1]; },
+          .encoder = {[](const Expr& peak) { return abs(peak) / ir::kLargestFp8; },
+                      [](const Expr& w, const Expr& s) { return ir::fp8_code(select(equal(s, 0), 0, w / s)); }},
+          .float_codes = true};
 }
 
 WeightFormat q4_0() {
@@ -225,6 +237,35 @@ WeightFormat mxfp4() {
           .decode = [](Values v) { return to_float(look_up(kTwiceE2M1, v[0])) * (v[1] * 0.5F); }};
 }
 
+// What AWQ and GPTQ store, in the blocks that import/packed_matrix.h makes of it: scale, zero point, codes.
+WeightFormat zero_point(int bits, int64_t group, Type scale) {
+  const int64_t zero = bits_of(scale) / 8;
+  const Type code = bits == 8 ? Type::kU8 : bits == 4 ? Type::kU4 : Type::kU2;
+  WeightFormat format{
+      .name = cat('u', bits, "_g", group, '_', name_of(scale)),
+      .block = group,
+      .block_bytes = zero + 1 + group * bits / 8,
+      .fields = {run("code", code, 1, zero + 1),
+                 run("scale", scale, group, 0),
+                 {.name = "zero",
+                  .type = Type::kU8,
+                  .group = group,
+                  .gathered = {{0, bits, [=](const Expr&) { return zero * 8; }}}}},
+      .decode = [](Values v) { return to_float((v.size() > 3 ? v[0] + v[3] * 4 : v[0]) - v[2]) * v[1]; }};
+  if (bits == 3) format.fields.push_back(run("high", Type::kU1, 1, zero + 1 + group / 4));
+  return format;
+}
+
+std::vector<WeightFormat> zero_point_formats() {
+  std::vector<WeightFormat> formats;
+  for (const int bits : {2, 3, 4, 8}) {
+    for (const int64_t group : {32, 64, 128}) {
+      for (const Type scale : {Type::kF16, Type::kBF16, Type::kF32}) formats.push_back(zero_point(bits, group, scale));
+    }
+  }
+  return formats;
+}
+
 }  // namespace
 
 std::vector<Piece> Field::pieces() const {
@@ -252,13 +293,18 @@ const std::vector<WeightFormat>& weight_formats() {
                                                      q6_k(),
                                                      iq4_nl(),
                                                      iq4_xs(),
-                                                     mxfp4()};
+                                                     mxfp4(),
+                                                     fp8()};
   return kFormats;
 }
 
 const WeightFormat* find_format(std::string_view name) {
-  const auto found = std::ranges::find(weight_formats(), name, &WeightFormat::name);
-  return found == weight_formats().end() ? nullptr : &*found;
+  static const std::vector<WeightFormat> kWithZeroPoints = zero_point_formats();
+  for (const auto* formats : {&weight_formats(), &kWithZeroPoints}) {
+    const auto found = std::ranges::find(*formats, name, &WeightFormat::name);
+    if (found != formats->end()) return &*found;
+  }
+  return nullptr;
 }
 
 }  // namespace treadle::ops

@@ -46,14 +46,16 @@ struct WeightFormat {
   std::vector<Field> fields;
   std::function<ir::Expr(std::span<const ir::Expr> fields)> decode;
   Encoder encoder;  // empty if we only read the format
+  bool float_codes = false;
 
   bool is_quantized() const { return block > 1; }
+  bool has_integer_codes() const { return is_quantized() && !float_codes; }
   int64_t padded(int64_t columns) const;
   int64_t row_bytes(int64_t columns) const;
 };
 
 const std::vector<WeightFormat>& weight_formats();
-// Null if there is none of that name.
+// Null if there is none of that name. It also knows the many with a zero point, such as u4_g128_f16.
 const WeightFormat* find_format(std::string_view name);
 
 }  // namespace treadle::ops

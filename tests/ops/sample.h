@@ -151,8 +151,8 @@ class Sample {
     for (const int position : shape.positions) used_slots.resize(used_slots.size() + pages_for(position + own));
     int64_t page = std::ssize(used_slots);
     const std::vector<int64_t> cache_shape = {page, shape.cached_heads, kPageTokens, shape.head_dim};
-    paged.cache = {filled("keys", shape.cache, cache_shape, ir::Role::kCache, key_size),
-                   filled("values", shape.cache, cache_shape, ir::Role::kCache, 1)};
+    paged.cache = {{filled("keys", shape.cache, cache_shape, ir::Role::kCache, key_size)},
+                   {filled("values", shape.cache, cache_shape, ir::Role::kCache, 1)}};
     for (size_t row = 0; row < static_cast<size_t>(prefill ? 1 : count); ++row) {
       const int position = shape.positions[row];
       values["positions"][row] = static_cast<float>(position);

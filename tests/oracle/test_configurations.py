@@ -1,6 +1,32 @@
 """Published configurations compile at their full size."""
 
+import os
+from pathlib import Path
+
 import pytest
+
+CONFIGS = sorted(
+    path.parent.name for path in Path(os.environ.get("TREADLE_TEST_DATA", "")).glob("configs/*/config.json")
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONFIGS)
+def test_each_one_says_what_memory_it_needs(treadle, data, name):
+    report = treadle.json("inspect", data / "configs" / name)
+    assert "cannot_run" not in report
+    assert report["memory"]["total_bytes"] > report["memory"]["weight_bytes"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["mi300x", "rx7900xtx", "vulkan"])
+@pytest.mark.parametrize("name", CONFIGS)
+def test_each_one_compiles_and_writes_no_weights(treadle, data, tmp_path, name, target):
+    package = tmp_path / "package"
+    treadle("compile", data / "configs" / name, "--random-weights", "--target", target, "-o", package)
+    assert not (package / "weights.bin").exists()
+    targets = treadle.json("inspect", package)["targets"]
+    assert targets and all(described["kernels"] for described in targets)
 
 
 @pytest.mark.slow

@@ -47,6 +47,14 @@ def test_other_settings_match_transformers(treadle, tmp_path, family, changes):
     assert error_of(treadle, tmp_path, model, "cpu", *F32) < EXACT
 
 
+@pytest.mark.parametrize("family", ["mixtral", pytest.param("deepseek_v3", marks=pytest.mark.slow)])
+def test_experts_may_be_stored_fused(treadle, tmp_path, family):
+    model = model_of(family)
+    model.module.save_pretrained(tmp_path, save_original_format=False)
+    assert "model.layers.1.mlp.experts.gate_up_proj" in safetensors.torch.load_file(tmp_path / "model.safetensors")
+    assert error_of(treadle, tmp_path, model, "cpu", *F32) < EXACT
+
+
 def with_fixed_choice(model):
     """Experts 0, 1 and 3 get every token and the rest none, so no rounding can change the choice."""
     for key, bias in model.module.named_buffers():

@@ -2,12 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 import transformers
 from causal_models import CausalModel
-from llamas import run_error
+from llamas import Llama, random_llama, run_error
 from test_families import model_of
 
 BLOCK = (8, 16)
@@ -24,7 +25,7 @@ def quantize(matrix, block):
     return codes, scales, codes.float() * each
 
 
-def write_fp8(model, folder, kind):
+def write_fp8(model, folder, kind, method=None):
     """Returns the model that the checkpoint stands for."""
     model.write_folder(folder)
     file = folder / "model.safetensors"
@@ -43,7 +44,7 @@ def write_fp8(model, folder, kind):
     reference = CausalModel(model.config, transformers.AutoModelForCausalLM.from_pretrained(folder, **eager).float())
 
     safetensors.torch.save_file({key: tensor.clone() for key, tensor in stored.items()}, file)
-    method = {"quant_method": "fp8", "weight_block_size": BLOCK if kind == "block" else None}
+    method = method or {"quant_method": "fp8", "weight_block_size": BLOCK if kind == "block" else None}
     (folder / "config.json").write_text(json.dumps(model.config | {"quantization_config": method}))
     return reference
 
@@ -66,6 +67,53 @@ def test_the_decoded_weights_match(treadle, tmp_path, family, kind):
 def test_the_stored_weights_match(treadle, device, tmp_path):
     reference = write_fp8(model_of("qwen3"), tmp_path, "block")
     assert run_error(treadle, tmp_path, reference, "--device", device, length=45) < 2e-2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        ("row", {"quant_method": "fbgemm_fp8"}),
+        ("tensor", {"quant_method": "compressed-tensors", "format": "float-quantized"}),
+    ],
+)
+def test_other_methods_store_the_same_tensors(treadle, tmp_path, kind, method):
+    reference = write_fp8(model_of("mistral"), tmp_path, kind, method)
+    assert run_error(treadle, tmp_path, reference, "--quantization", "f32", "--device", "cpu") < 1e-4
+
+
+def test_quantizing_gives_the_bytes_of_pytorch(treadle, tmp_path):
+    model = random_llama(hidden_size=160, num_hidden_layers=1)
+    key = "model.embed_tokens.weight"
+    # Every value that e4m3 has, and the ties between them.
+    values = torch.arange(127, dtype=torch.uint8).view(torch.float8_e4m3fn).float().numpy()
+    model.weights[key][:2, :128] = [[*values, 0], [*-(values[1:] + values[:-1]) / 2, LARGEST, 0]]
+    model.write_folder(tmp_path / "model")
+    package = tmp_path / "package"
+    treadle("compile", tmp_path / "model", "--quantization", "fp8", "--target", "cpu:x86-64", "-o", package)
+    (tensor,) = [t for t in json.loads((package / "manifest.json").read_text())["tensors"] if t["name"] == key]
+    blocks = np.fromfile(package / "weights.bin", np.uint8, tensor["bytes"], offset=tensor["offset"]).reshape(
+        -1, 2, 132
+    )
+    codes, scales, _ = quantize(torch.tensor(model.weights[key]), (1, 128))
+    assert (blocks[..., :4].copy().view(np.float32)[..., 0] == scales.numpy()).all()
+    assert (blocks[..., 4:].reshape(-1, 256)[:, :160] == codes.view(torch.uint8).numpy()).all()
+
+
+@pytest.mark.slow
+def test_quantized_weights_meet_activations_that_are_not_rounded(treadle, device, tmp_path):
+    model = random_llama(hidden_size=160, intermediate_size=300).write_folder(tmp_path)
+    weights = {
+        key: quantize(torch.tensor(w), (1, 128))[2].numpy() if w.ndim > 1 else w for key, w in model.weights.items()
+    }
+    assert (
+        run_error(treadle, tmp_path, Llama(model.config, weights), "--quantization", "fp8", "--device", device) < 3e-3
+    )
+
+
+def test_an_fp8_checkpoint_stays_as_it_is(treadle, tmp_path):
+    write_fp8(model_of("mistral"), tmp_path, "block")
+    assert treadle.json("inspect", tmp_path, "--quantization", "fp8") == treadle.json("inspect", tmp_path)
 
 
 def test_what_cannot_be_read_right_is_refused(treadle, tmp_path):

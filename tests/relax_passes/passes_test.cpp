@@ -46,7 +46,7 @@ class Decoder {
 
   Tensor attention(const Tensor& x) {
     const Tensor normed = sample_.norm(x);
-    const ops::KvCache held{cache(), cache()};
+    const ops::KvCache held{{cache()}, {cache()}};
     const ops::Halves queries{linear(normed, 32), linear(normed, 32)};
     const ops::Halves keys{linear(normed, 16), linear(normed, 16)};
     ops::append(graph_, held, sequences_, keys, rotation_, linear(normed, 32));
