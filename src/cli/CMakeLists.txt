@@ -3,9 +3,11 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(treadle ${sources})
-target_link_libraries(treadle PRIVATE treadle_compiler treadle_import treadle_runtime_core CLI11::CLI11 PkgConfig::libedit)
+target_link_libraries(treadle PRIVATE treadle_tune treadle_compiler treadle_import treadle_runtime_core CLI11::CLI11 PkgConfig::libedit)
+add_dependencies(treadle treadle-measure)
 # Vulkan drivers bring their own libstdc++ and LLVM, and must not find ours.
 target_link_options(treadle PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 set_source_files_properties(arguments.cpp device_report.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}"
   COMPILE_OPTIONS -O0)  # CLI11 and JSON are slow to optimise, and run once
+set_source_files_properties(tune.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -155,14 +155,43 @@ void add_compile(CLI::App& command, Arguments& arguments) {
   add_compile_flags(command, arguments.model);
 }
 
-void add_bench(CLI::App& command, Arguments& arguments) {
-  auto& flags = arguments.bench;
+void add_workload(CLI::App& command, Arguments::Bench& flags) {
   add_count(command, "--prefill", "Tokens in the prompt; 0 skips it", flags.prefill, 0);
   add_count(command, "--decode", "Tokens to decode; 0 skips it", flags.decode, 0);
   add_count(command, "--depth", "Tokens already in the cache", flags.depth, 0);
   add_count(command, "--batch", "Sequences at once", flags.batch, 1);
+}
+
+double parse_duration(std::string_view text) {
+  const size_t unit = text.empty() ? std::string_view::npos : std::string_view("smh").find(text.back());
+  if (unit != std::string_view::npos) text.remove_suffix(1);
+  double number = 0;
+  if (!read_number(text, number) || !(number > 0 && number <= kMaxCount)) fail("expected a time such as 30s, 5m or 1h");
+  return number * (unit == 2 ? 3600 : unit == 1 ? 60 : 1);
+}
+
+void add_tune(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.tune;
+  add_value(command, "--budget", "TIME", "How long to search: 30s, 5m, 1h (default: 5m)",
+            [&flags](const std::string& text) { flags.budget = parse_duration(text); });
+  add_workload(command, arguments.bench);
+  add_target(command, "Tune this target, and not the device's own; modelled if no device runs it", arguments.targets);
+  add_compile_flags(command, arguments.model);
+  command.get_option("MODEL")->required(false);
+  add_count(command, "--threads", "CPU threads (default: fits the machine)", arguments.model.threads, 1, kMaxThreads);
+  add_path(command, "--write-batch", "DIR", "Write candidates for treadle-measure to time elsewhere",
+           flags.write_batch);
+  add_path(command, "--read-batch", "DIR", "Take in the results of such a batch", flags.read_batch);
+  add_path(command, "--import", "FILE", "Add these records first; needs no MODEL", flags.import_file);
+  add_path(command, "--export", "FILE", "Write all records at the end; needs no MODEL", flags.export_file);
+}
+
+void add_bench(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.bench;
+  add_workload(command, flags);
   add_count(command, "--repeat", "Timed runs", flags.repeat, 1);
   command.add_flag("--profile", flags.profile, "Also time each kernel of one prefill and one decode step");
+  add_path(command, "--trace", "FILE", "Write that profile as a trace that Perfetto opens", flags.trace_file);
   add_run_flags(command, arguments.model);
 }
 
@@ -208,10 +237,11 @@ struct Command {
   void (*run)(const Arguments&);
 };
 
-constexpr std::array<Command, 8> kCommands = {{
+constexpr std::array<Command, 9> kCommands = {{
     {"chat", "Talk with a model", add_chat, run_chat},
     {"generate", "Continue a text, with no chat template", add_generate, run_generate},
     {"compile", "Write a package that needs nothing outside its folder", add_compile, run_compile},
+    {"tune", "Search for faster schedules, which later runs and compiles use", add_tune, run_tune},
     {"bench", "Measure prefill and decode speed", add_bench, run_bench},
     {"eval", "Measure perplexity, or the distance from another model", add_eval, run_eval},
     {"tokenize", "Print the token ids of a text or a chat request", add_tokenize, run_tokenize},

@@ -52,7 +52,16 @@ struct Arguments {
     int batch = 1;
     int repeat = 3;
     bool profile = false;
-  } bench;
+    std::string trace_file;
+  } bench;  // tune takes its workload from here too
+
+  struct Tune {
+    double budget = 300;  // seconds
+    std::string import_file;
+    std::string export_file;
+    std::string read_batch;
+    std::string write_batch;
+  } tune;
   struct Eval {
     std::string text_file;
     std::string against;

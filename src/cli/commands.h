@@ -13,5 +13,6 @@ void run_eval(const Arguments& arguments);
 void run_generate(const Arguments& arguments);
 void run_inspect(const Arguments& arguments);
 void run_tokenize(const Arguments& arguments);
+void run_tune(const Arguments& arguments);
 
 }  // namespace treadle::cli

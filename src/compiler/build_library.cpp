@@ -30,42 +30,13 @@ void append_formula(const ir::Expr& expr, Formula& formula) {
 
 class LibraryBuilder {
  public:
-  LibraryBuilder(const Model& model, const ScheduledModel& scheduled, const target::Target& target)
-      : model_(model), scheduled_(scheduled), target_(target), kernels_(target) {}
+  LibraryBuilder(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+                 CodeCache* cache = nullptr)
+      : model_(model), scheduled_(scheduled), target_(target), kernels_(target, cache) {}
 
-  BuiltLibrary build() {
-    for (const FusedGraph& fused : model_.graphs) {
-      for (const relax::Call& call : fused.calls) entry_of(call);
-    }
-    for (const auto& [name, weight] : model_.weights.used()) add_weight(weight);
-    kernels_.lower();
-    runtime::Library library = kernels_.emit();
-    for (BufferPlan& weight : buffers_) {
-      for (runtime::PackStep& step : weight.pack) {
-        const KernelSet::Entry& entry = kernels_.entries()[step.kernel];
-        step.kernel = entry.first_kernel;
-        step.groups = group_count(entry.lowered.launches[0].kernel, step.scalars);
-      }
-    }
-    scratch_ = add_buffer({.name = "scratch"});
-    for (const FusedGraph& fused : model_.graphs) library.functions.push_back(function_of(fused));
-    library.buffers = std::move(buffers_);
-    std::string report = report_on(kernels_, work_, library, target_, model_.manifest.model.max_context);
-    return {std::move(library), std::move(report)};
-  }
-
- private:
-  size_t entry_of(const relax::Call& call) {
-    return kernels_.add(scheduled_.key(call), [&] {
-      work_.push_back(count_work(call.kernel));
-      return scheduled_.kernel(call);
-    });
-  }
-
-  int add_buffer(BufferPlan plan) {
-    const auto [found, is_new] = buffer_indices_.try_emplace(plan.name, buffers_.size());
-    if (is_new) buffers_.push_back(std::move(plan));
-    return found->second;
+  void add_calls(Excerpt excerpt) {
+    for (const relax::Call* call : excerpt.calls) entry_of(*call);
+    excerpts_.push_back(std::move(excerpt));
   }
 
   // Until the kernels are lowered, its steps name entries of the set.
@@ -86,10 +57,48 @@ class LibraryBuilder {
                 .pack = std::move(packing.steps)});
   }
 
-  int buffer_of(const std::string& name, const ir::TensorInfo& tensor) {
-    const ir::Buffer& placed = scheduled_.placement(name);
-    BufferPlan plan{
-        .name = tensor.storage, .bytes = static_cast<uint64_t>(placed.bytes()), .contents = tensor.contents};
+  runtime::Library build() {
+    kernels_.lower();
+    runtime::Library library = kernels_.emit();
+    for (BufferPlan& weight : buffers_) {
+      for (runtime::PackStep& step : weight.pack) {
+        const KernelSet::Entry& entry = kernels_.entries()[step.kernel];
+        step.kernel = entry.first_kernel;
+        step.groups = group_count(entry.lowered.launches[0].kernel, step.scalars);
+      }
+    }
+    scratch_ = add_buffer({.name = "scratch"});
+    for (const Excerpt& excerpt : excerpts_) library.functions.push_back(function_of(excerpt));
+    library.buffers = std::move(buffers_);
+    return library;
+  }
+
+  std::string report(const runtime::Library& library) const {
+    return report_on(kernels_, work_, library, target_, model_.manifest.model.max_context);
+  }
+
+ private:
+  size_t entry_of(const relax::Call& call) {
+    return kernels_.add(scheduled_.key(call), [&] {
+      work_.push_back(count_work(call.kernel));
+      return scheduled_.kernel(call);
+    });
+  }
+
+  int add_buffer(BufferPlan plan) {
+    const auto [found, is_new] = buffer_indices_.try_emplace(plan.name, buffers_.size());
+    if (is_new) buffers_.push_back(std::move(plan));
+    return found->second;
+  }
+
+  int buffer_of(const Excerpt& excerpt, const std::string& name, const ir::Buffer& declared) {
+    const ir::TensorInfo& tensor = excerpt.graph->graph.tensors.at(name);
+    const ir::Buffer& placed = tensor.role == ir::Role::kTemporary ? declared : scheduled_.placement(name);
+    const auto stand_in = excerpt.stand_ins.find(tensor.storage);
+    BufferPlan plan{.name = stand_in == excerpt.stand_ins.end() ? tensor.storage : stand_in->second,
+                    .bytes = static_cast<uint64_t>(placed.bytes()),
+                    .contents = tensor.contents};
+    if (tensor.role == ir::Role::kWeight) plan.role = BufferPlan::Role::kWeight;
     if (tensor.role == ir::Role::kConstant) plan.role = BufferPlan::Role::kConstant;
     if (tensor.role == ir::Role::kCache) {
       plan.role = BufferPlan::Role::kCache;
@@ -99,14 +108,15 @@ class LibraryBuilder {
   }
 
   // Where each temporary, and each call's workspace, lies in the scratch buffer. A workspace goes by its call's index.
-  std::map<std::string, uint64_t> plan_scratch(const FusedGraph& fused) {
+  std::map<std::string, uint64_t> plan_scratch(const Excerpt& excerpt) {
     std::map<std::string, relax::Lifetime> lifetimes;
-    for (int step = 0; step < std::ssize(fused.calls); ++step) {
-      const relax::Call& call = fused.calls[step];
+    for (int step = 0; step < std::ssize(excerpt.calls); ++step) {
+      const relax::Call& call = *excerpt.calls[step];
       lifetimes[cat(step)] = {kernels_.entries()[entry_of(call)].lowered.workspace_bytes, step, step};
       for (size_t i = 0; i < call.tensors.size(); ++i) {
         const ir::Buffer& buffer = call.kernel.buffers[i];
-        if (buffer.argument < 0 || fused.graph.tensors.at(call.tensors[i]).role != ir::Role::kTemporary) continue;
+        if (buffer.argument < 0 || excerpt.names_temporaries) continue;
+        if (excerpt.graph->graph.tensors.at(call.tensors[i]).role != ir::Role::kTemporary) continue;
         lifetimes.try_emplace(call.tensors[i], buffer.bytes(), step).first->second.last = step;
       }
     }
@@ -120,20 +130,22 @@ class LibraryBuilder {
     return offsets;
   }
 
-  runtime::Function function_of(const FusedGraph& fused) {
+  runtime::Function function_of(const Excerpt& excerpt) {
+    const FusedGraph& fused = *excerpt.graph;
     runtime::Function function{.name = fused.graph.name,
                                .max_count = static_cast<int>(fused.graph.count->bounds.high),
                                .max_length = fused.max_length};
-    const std::map<std::string, uint64_t> offsets = plan_scratch(fused);
-    for (size_t step = 0; step < fused.calls.size(); ++step) {
-      const relax::Call& call = fused.calls[step];
+    const std::map<std::string, uint64_t> offsets = plan_scratch(excerpt);
+    for (size_t step = 0; step < excerpt.calls.size(); ++step) {
+      const relax::Call& call = *excerpt.calls[step];
       std::map<int, runtime::Argument> arguments = {{lower::kWorkspace, {scratch_, offsets.at(cat(step))}}};
       for (size_t i = 0; i < call.tensors.size(); ++i) {
         const std::string& name = call.tensors[i];
         const int argument = call.kernel.buffers[i].argument;
         if (argument < 0) continue;
-        arguments[argument] = offsets.contains(name) ? runtime::Argument{scratch_, offsets.at(name)}
-                                                     : runtime::Argument{buffer_of(name, fused.graph.tensors.at(name))};
+        arguments[argument] = offsets.contains(name)
+                                  ? runtime::Argument{scratch_, offsets.at(name)}
+                                  : runtime::Argument{buffer_of(excerpt, name, call.kernel.buffers[i])};
       }
       const KernelSet::Entry& entry = kernels_.entries()[entry_of(call)];
       int kernel = entry.first_kernel;
@@ -150,6 +162,7 @@ class LibraryBuilder {
   const ScheduledModel& scheduled_;
   const target::Target& target_;
   KernelSet kernels_;
+  std::vector<Excerpt> excerpts_;
   std::vector<Work> work_;  // of each entry
   std::vector<BufferPlan> buffers_;
   std::map<std::string, int> buffer_indices_;
@@ -159,7 +172,36 @@ class LibraryBuilder {
 }  // namespace
 
 BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target) {
-  return LibraryBuilder(model, scheduled, target).build();
+  LibraryBuilder builder(model, scheduled, target);
+  for (const FusedGraph& fused : model.graphs) {
+    Excerpt whole{&fused};
+    for (const relax::Call& call : fused.calls) whole.calls.push_back(&call);
+    builder.add_calls(std::move(whole));
+  }
+  for (const auto& [name, weight] : model.weights.used()) builder.add_weight(weight);
+  BuiltLibrary built{builder.build()};
+  built.report = builder.report(built.library);
+  return built;
+}
+
+runtime::Library build_calls(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+                             const Excerpt& excerpt, CodeCache& cache) {
+  LibraryBuilder builder(model, scheduled, target, &cache);
+  builder.add_calls(excerpt);
+  return builder.build();
+}
+
+runtime::Library build_weights(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+                               const Excerpt& excerpt, CodeCache& cache) {
+  std::set<std::string> read;
+  for (const relax::Call* call : excerpt.calls) {
+    for (const std::string& name : call->tensors) read.insert(excerpt.graph->graph.tensors.at(name).storage);
+  }
+  LibraryBuilder builder(model, scheduled, target, &cache);
+  for (const auto& [name, weight] : model.weights.used()) {
+    if (read.contains(weight.name) && !excerpt.stand_ins.contains(weight.name)) builder.add_weight(weight);
+  }
+  return builder.build();
 }
 
 }  // namespace treadle::compiler

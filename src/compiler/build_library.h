@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/code_cache.h"
 #include "compiler/scheduled_model.h"
 
 namespace treadle::compiler {
@@ -10,5 +11,22 @@ struct BuiltLibrary {
 };
 
 BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target);
+
+// Some calls of one graph, to be run without the rest.
+struct Excerpt {
+  const FusedGraph* graph = nullptr;
+  std::vector<const relax::Call*> calls;
+  // Gives each temporary a buffer of its name, where it can be filled or read.
+  bool names_temporaries = false;
+  // A weight or a cache may be replaced by another of the same layout.
+  std::map<std::string, std::string> stand_ins;
+};
+
+// A library of one function. It lists its weights, but cannot pack them.
+runtime::Library build_calls(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+                             const Excerpt& excerpt, CodeCache& cache);
+// A library that packs those weights, and has no function.
+runtime::Library build_weights(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+                               const Excerpt& excerpt, CodeCache& cache);
 
 }  // namespace treadle::compiler

@@ -11,12 +11,12 @@
 #include <cstring>
 #include <set>
 
+#include "compiler/cache_root.h"
 #include "compiler/device_target.h"
 #include "compiler/draft_folder.h"
 #include "compiler/scheduled_model.h"
+#include "compiler/winners.h"
 #include "compiler/write_package.h"
-#include "import/environment.h"
-#include "import/sha256.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/tokenizer_file.h"
 #include "support/arithmetic.h"
@@ -27,29 +27,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kDigestLength = 16;
 // Raise it when a conversion's result changes.
 constexpr int kConversionVersion = 1;
-
-Path cache_root() {
-  if (const std::string own = import::first_variable({"TREADLE_CACHE"}); !own.empty()) return fs::absolute(own);
-  if (const Path shared = import::first_variable({"XDG_CACHE_HOME"}); shared.is_absolute()) return shared / "treadle";
-  const Path home = import::first_variable({"HOME"});
-  if (home.empty()) fail("there is no folder for the compile cache, since HOME is not set. Set TREADLE_CACHE.");
-  return fs::absolute(home) / ".cache/treadle";
-}
 
 void check_writable(const Path& folder) {
   std::error_code problem;
   fs::create_directories(folder, problem);
   if (!problem && access(folder.c_str(), W_OK) != 0) problem.assign(errno, std::generic_category());
   if (problem) fail(folder, ": cannot be written: ", problem.message(), ". Set TREADLE_CACHE to another folder.");
-}
-
-std::string digest(const std::string& text) {
-  import::Sha256 hash;
-  hash.add(text);
-  return hash.digest().substr(0, kDigestLength);
 }
 
 std::string build_id_in(std::string_view notes) {
@@ -162,7 +147,7 @@ Path cached_package(const Path& source, const runtime::DeviceInfo& device, const
           ' ', target.name, ' ', join(target.features), ' ', target.compute_units, ' ', target.max_threads, ' ',
           target.max_shared_bytes, ' ', device.name);
   std::string state = cat(build_id(), device.driver_version, state_of(files_of(checkpoint)));
-  for (const auto& [decision, value] : decisions_from_environment()) state += cat(decision, '=', value, ',');
+  state += cat(format_decisions(decisions_from_environment()), state_of_winners(device));
   Path entry = cache_root() / "packages" / cat(digest(purpose), '-', digest(state));
   if (is_usable(entry)) return entry;
 
@@ -173,7 +158,7 @@ Path cached_package(const Path& source, const runtime::DeviceInfo& device, const
   const target::Target exact = device_target(device);
   Model model(checkpoint, options, exact);
   provide_weights(model, options);
-  write_program(model, {&exact, 1}, draft.path(), options);
+  write_program(model, {&exact, 1}, draft.path(), options, &device);
   draft.commit();
   remove_stale(entry);
   return entry;

@@ -8,9 +8,11 @@
 
 #include <algorithm>
 
+#include "compiler/device_target.h"
 #include "compiler/draft_folder.h"
 #include "compiler/kernel_set.h"
 #include "compiler/scheduled_model.h"
+#include "compiler/winners.h"
 #include "compiler/write_package.h"
 #include "ir/print.h"
 #include "runtime/text/tokenizer.h"
@@ -65,12 +67,18 @@ void compile_package(const Path& source, const std::vector<std::string>& names, 
       if (std::ranges::count(targets, target.name, &target::Target::name) == 0) targets.push_back(std::move(target));
     }
   }
+  // Portable code cannot use what was tuned for the exact GPU, so that goes first.
+  std::optional<runtime::DeviceInfo> tuned;
+  for (const std::string& name : names) {
+    if (!tuned && (name == "vulkan" || name == "cuda" || name == "rocm")) tuned = tuned_device(name);
+  }
+  if (tuned) targets.insert(targets.begin(), device_target(*tuned));
   check_replaceable(folder);
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
   Model model(checkpoint, options, targets.front());
   DraftFolder draft(folder);
   const bool has_weights = assign_files(model, kWeightsFile, false);
-  write_program(model, targets, draft.path(), options);
+  write_program(model, targets, draft.path(), options, tuned ? &*tuned : nullptr);
   if (has_weights && !options.code_only) write_weights(model, kWeightsFile, draft.path() / kWeightsFile, options);
   check_replaceable(folder);
   draft.commit();
@@ -80,7 +88,7 @@ std::string print_ir(const Path& source, const std::string& name, const Options&
   const target::Target target = target::targets_named(name).front();
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
   const Model model(checkpoint, options, target);
-  const ScheduledModel scheduled(model, target, decisions_from_environment());
+  const ScheduledModel scheduled(model, target, decisions_from_environment(), winners_for(scope_of(target, nullptr)));
   std::string text;
   for (const auto& [call, schedule] : scheduled.distinct()) {
     if (stage == "algorithm") {

@@ -87,4 +87,18 @@ Work count_work(const ir::Kernel& algorithm) {
   return counter.total(algorithm);
 }
 
+Expr at_size(const Expr& expr, int count, int position) {
+  return rewrite(expr, [&](const Expr& node) -> Expr {
+    if (node->op == Op::kVariable && node->name == "count") return count;
+    return node->op == Op::kLoad && node->name == "positions" ? position : node;
+  });
+}
+
+Work count_work(ir::Kernel algorithm, int count, int position) {
+  for (ir::Statement& statement : algorithm.body) {
+    replace_exprs(statement, [&](const Expr& expr) { return at_size(expr, count, position); });
+  }
+  return count_work(algorithm);
+}
+
 }  // namespace treadle::compiler

@@ -16,4 +16,8 @@ struct Work {
 
 Work count_work(const ir::Kernel& algorithm);
 
+// `expr`, for a step of `count` tokens whose sequences already hold `position`.
+ir::Expr at_size(const ir::Expr& expr, int count, int position);
+Work count_work(ir::Kernel algorithm, int count, int position);
+
 }  // namespace treadle::compiler

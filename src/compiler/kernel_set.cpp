@@ -5,6 +5,8 @@
 #include "codegen/llvm/emit_cpu.h"
 #include "codegen/llvm/emit_gpu.h"
 #include "codegen/spirv/emit_spirv.h"
+#include "compiler/cache_root.h"
+#include "ir/print.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -48,7 +50,9 @@ size_t KernelSet::add(const std::string& key, const std::function<ir::Kernel()>&
 void KernelSet::lower() {
   for_each_in_parallel(entries_.size(), [&](size_t i) {
     try {
-      entries_[i].lowered = lower::lower(entries_[i].scheduled, target_);
+      const auto make = [&] { return lower::lower(entries_[i].scheduled, target_); };
+      entries_[i].lowered =
+          cache_ != nullptr ? cache_->lowered.get(digest(to_string(entries_[i].scheduled)), make) : make();
     } catch (const Error& error) {
       fail("lowering ", entries_[i].scheduled.name, " for ", target_.name, ": ", error.what());
     }
@@ -62,13 +66,20 @@ void KernelSet::lower() {
 
 runtime::Library KernelSet::emit() const {
   std::vector<const ir::Kernel*> kernels;
+  std::vector<std::string> keys;
   for (const Entry& entry : entries_) {
-    for (const lower::Launch& launch : entry.lowered.launches) kernels.push_back(&launch.kernel);
+    const std::string key = cache_ != nullptr ? digest(to_string(entry.scheduled)) : "";
+    for (const lower::Launch& launch : entry.lowered.launches) {
+      kernels.push_back(&launch.kernel);
+      keys.push_back(key + launch.kernel.name);
+    }
   }
   runtime::Library library{.modules = std::vector<std::string>(kernels.size())};
   const Generator& generator = kGenerators[static_cast<size_t>(target_.backend)];
-  for_each_in_parallel(kernels.size(),
-                       [&](size_t i) { library.modules[i] = generator.translate(*kernels[i], target_); });
+  for_each_in_parallel(kernels.size(), [&](size_t i) {
+    const auto make = [&] { return generator.translate(*kernels[i], target_); };
+    library.modules[i] = cache_ != nullptr ? cache_->code.get(keys[i], make) : make();
+  });
   if (generator.link != nullptr) library.modules = {generator.link(library.modules)};
   for (const ir::Kernel* kernel : kernels) {
     const int module = generator.link == nullptr ? static_cast<int>(library.kernels.size()) : 0;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/code_cache.h"
 #include "lower/lower.h"
 #include "runtime/manifest.h"
 
@@ -20,7 +21,7 @@ class KernelSet {
     int first_kernel = 0;  // the library's index of its first launch
   };
 
-  explicit KernelSet(target::Target target) : target_(std::move(target)) {}
+  explicit KernelSet(target::Target target, CodeCache* cache = nullptr) : target_(std::move(target)), cache_(cache) {}
 
   // Returns the entry's index. `make` is called only for a new key.
   size_t add(const std::string& key, const std::function<ir::Kernel()>& make);
@@ -32,6 +33,7 @@ class KernelSet {
 
  private:
   target::Target target_;
+  CodeCache* cache_;
   std::map<std::string, size_t> indices_;
   std::set<std::string> names_;
   std::vector<Entry> entries_;

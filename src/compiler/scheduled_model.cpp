@@ -3,6 +3,7 @@
 #include <charconv>
 #include <ranges>
 
+#include "compiler/cache_root.h"
 #include "compiler/pack_weight.h"
 #include "import/environment.h"
 #include "ir/print.h"
@@ -13,7 +14,26 @@
 
 namespace treadle::compiler {
 
-ScheduledModel::ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions) {
+namespace {
+
+schedule::Schedule scheduled_with(const relax::Call& call, const schedule::Decisions& decisions,
+                                  const target::Target& target) {
+  schedule::Schedule schedule(call.kernel, decisions);
+  try {
+    apply_default_schedule(schedule, target);
+  } catch (const Error& error) {
+    fail("scheduling ", call.kernel.name, " for ", target.name, ": ", error.what());
+  }
+  return schedule;
+}
+
+}  // namespace
+
+std::string kernel_digest(const relax::Call& call) { return digest(call.signature); }
+
+ScheduledModel::ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions,
+                               const Winners& winners)
+    : model_(&model), target_(target) {
   for (const FusedGraph& fused : model.graphs) {
     for (const relax::Call& call : fused.calls) {
       if (by_signature_.try_emplace(call.signature, distinct_.size()).second) {
@@ -22,16 +42,38 @@ ScheduledModel::ScheduledModel(const Model& model, const target::Target& target,
     }
   }
   for_each_in_parallel(distinct_.size(), [&](size_t i) {
-    try {
-      apply_default_schedule(distinct_[i].schedule, target);
-    } catch (const Error& error) {
-      fail("scheduling ", distinct_[i].call->kernel.name, " for ", target.name, ": ", error.what());
+    const relax::Call& call = *distinct_[i].call;
+    if (const auto winner = winners.find(kernel_digest(call)); winner != winners.end()) {
+      schedule::Decisions merged = decisions;
+      merged.insert(winner->second.begin(), winner->second.end());
+      try {
+        distinct_[i].schedule = scheduled_with(call, merged, target);
+        return;
+      } catch (const Error&) {
+        // The rules have changed since it won.
+      }
     }
+    distinct_[i].schedule = scheduled_with(call, decisions, target);
   });
-  for (const FusedGraph& fused : model.graphs) {
+  place_tensors();
+}
+
+void ScheduledModel::reschedule(const relax::Call& call, const schedule::Decisions& decisions) {
+  Distinct& shared = distinct_[by_signature_.at(call.signature)];
+  shared.schedule = scheduled_with(*shared.call, decisions, target_);
+  place_tensors();
+}
+
+const schedule::Schedule& ScheduledModel::schedule_of(const relax::Call& call) const {
+  return distinct_[by_signature_.at(call.signature)].schedule;
+}
+
+void ScheduledModel::place_tensors() {
+  placements_.clear();
+  for (const FusedGraph& fused : model_->graphs) {
     for (const relax::Call& call : fused.calls) place(fused.graph, call);
   }
-  for (const auto& [name, weight] : model.weights.used()) {
+  for (const auto& [name, weight] : model_->weights.used()) {
     int64_t offset = 0;
     for (const ops::Field& field : weight.format->fields) {
       ir::Buffer& plane = placements_.at(weight.plane_name(field));
@@ -73,8 +115,7 @@ ir::Kernel ScheduledModel::kernel(const relax::Call& call) const {
   return kernel;
 }
 
-schedule::Decisions decisions_from_environment() {
-  const std::string text = import::first_variable({"TREADLE_SCHEDULE"});
+schedule::Decisions parse_decisions(std::string_view text, std::string_view source) {
   schedule::Decisions decisions;
   for (const auto piece : std::views::split(text, ',')) {
     const std::string_view pair(piece.begin(), piece.end());
@@ -82,10 +123,20 @@ schedule::Decisions decisions_from_environment() {
     int64_t& value = decisions[std::string(pair.substr(0, sign))];
     const auto [end, error] = std::from_chars(pair.begin() + (sign + 1), pair.end(), value);
     if (sign == std::string_view::npos || error != std::errc() || end != pair.end()) {
-      fail("TREADLE_SCHEDULE: '", pair, "' is not a name, '=' and a whole number");
+      fail(source, ": '", pair, "' is not a name, '=' and a whole number");
     }
   }
   return decisions;
+}
+
+std::string format_decisions(const schedule::Decisions& decisions) {
+  std::vector<std::string> pairs;
+  for (const auto& [decision, value] : decisions) pairs.push_back(cat(decision, '=', value));
+  return join(pairs, ",");
+}
+
+schedule::Decisions decisions_from_environment() {
+  return parse_decisions(import::first_variable({"TREADLE_SCHEDULE"}), "TREADLE_SCHEDULE");
 }
 
 }  // namespace treadle::compiler

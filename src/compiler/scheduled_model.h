@@ -11,6 +11,10 @@
 
 namespace treadle::compiler {
 
+// The decisions of tuned kernels, by kernel_digest.
+using Winners = std::map<std::string, schedule::Decisions>;
+std::string kernel_digest(const relax::Call& call);
+
 class ScheduledModel {
  public:
   // Equal calls share one.
@@ -19,8 +23,14 @@ class ScheduledModel {
     schedule::Schedule schedule;
   };
 
-  // The model must outlive it.
-  ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions);
+  // The model must outlive it. `decisions` override the winners, and a winner that does not schedule is left out.
+  ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions,
+                 const Winners& winners = {});
+
+  // Gives the call's kernel another schedule, and the tensors the layouts that follow. If it throws, nothing has
+  // changed.
+  void reschedule(const relax::Call& call, const schedule::Decisions& decisions);
+  const schedule::Schedule& schedule_of(const relax::Call& call) const;
 
   const std::vector<Distinct>& distinct() const { return distinct_; }
   // The layout of a tensor that is no temporary, and its offset in its storage.
@@ -30,14 +40,20 @@ class ScheduledModel {
   ir::Kernel kernel(const relax::Call& call) const;
 
  private:
+  void place_tensors();
   void place(const ir::Graph& graph, const relax::Call& call);
 
+  const Model* model_;
+  target::Target target_;
   std::vector<Distinct> distinct_;
   std::map<std::string_view, size_t> by_signature_;
   std::map<std::string, ir::Buffer> placements_;
 };
 
-// From TREADLE_SCHEDULE, which holds "name=value" pairs between commas.
+// As "name=value" pairs between commas. `source` names the text in errors.
+schedule::Decisions parse_decisions(std::string_view text, std::string_view source);
+std::string format_decisions(const schedule::Decisions& decisions);
+// From TREADLE_SCHEDULE.
 schedule::Decisions decisions_from_environment();
 
 }  // namespace treadle::compiler

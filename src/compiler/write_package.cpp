@@ -4,7 +4,9 @@
 
 #include "compiler/build_library.h"
 #include "compiler/convert.h"
+#include "compiler/winners.h"
 #include "import/tokenizer_import.h"
+#include "runtime/package.h"
 #include "support/error.h"
 
 namespace treadle::compiler {
@@ -21,6 +23,17 @@ runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Libra
     needs.shared_bytes = std::max(needs.shared_bytes, kernel.info.shared_bytes);
   }
   return needs;
+}
+
+BuiltLibrary build_tuned(const Model& model, const target::Target& target, const Winners& winners) {
+  const schedule::Decisions decisions = decisions_from_environment();
+  try {
+    return build_library(model, ScheduledModel(model, target, decisions, winners), target);
+  } catch (const Error&) {
+    if (winners.empty()) throw;
+  }
+  // A winner may schedule and yet no longer lower.
+  return build_library(model, ScheduledModel(model, target, decisions), target);
 }
 
 }  // namespace
@@ -55,7 +68,8 @@ void write_weights(const Model& model, const Path& listed_as, const Path& file, 
   output.commit();
 }
 
-void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options) {
+void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options,
+                   const runtime::DeviceInfo* device) {
   runtime::Manifest manifest = model.manifest;
   if (const auto tokenizer = import::import_tokenizer(model.checkpoint.path)) {
     tokenizer->save(folder / runtime::kTokenizerFile);
@@ -70,14 +84,19 @@ void write_program(Model& model, std::span<const target::Target> targets, const 
   for (const target::Target& target : targets) {
     report(options, cat("Compiling ", manifest.name, " for ", target.name));
     model.plan_for(target);
-    const auto [library, kernel_report] =
-        build_library(model, ScheduledModel(model, target, decisions_from_environment()), target);
-    std::string file = cat("lib/", target.name, ".tlib");
+    const runtime::DeviceInfo* own = &target == targets.data() ? device : nullptr;
+    const auto [library, kernel_report] = build_tuned(model, target, winners_for(scope_of(target, own)));
+    runtime::TargetNeeds needs = needs_of(target, library);
+    if (own != nullptr && targets.size() > 1) {
+      needs.name = cat(target.driver(), ":tuned");
+      needs.features.insert(runtime::identity_feature(*own));
+    }
+    std::string file = cat("lib/", needs.name, ".tlib");
     // Not every file system takes a colon.
     std::ranges::replace(file, ':', '-');
     write_library(folder / file, library);
     write_file(report_file(folder / file), kernel_report);
-    manifest.targets.push_back({needs_of(target, library), file});
+    manifest.targets.push_back({needs, file});
   }
   write_manifest(folder, manifest);
 }

@@ -15,7 +15,9 @@ inline constexpr const char* kWeightsFile = "weights.bin";
 bool assign_files(Model& model, const Path& file, bool in_place);
 // Writes the tensors that the manifest has in `listed_as` to `file`.
 void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options);
-// The tokenizer, a library for each target, and the manifest.
-void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options);
+// The tokenizer, a library for each target, and the manifest. With `device`, the first target is that device's own:
+// it gets the device's winners and, if other targets follow, is kept for that device and driver alone.
+void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options,
+                   const runtime::DeviceInfo* device = nullptr);
 
 }  // namespace treadle::compiler

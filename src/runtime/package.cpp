@@ -13,7 +13,7 @@ std::string obstacle(const DeviceInfo& device, const TargetNeeds& needs) {
   if (needs.driver != device.driver) return "another driver";
   std::vector<std::string> missing;
   for (const std::string& feature : needs.features) {
-    if (!device.features.contains(feature)) missing.push_back(feature);
+    if (!device.features.contains(feature) && feature != identity_feature(device)) missing.push_back(feature);
   }
   if (needs.threads > device.max_threads) missing.push_back(cat(needs.threads, " threads in a group"));
   // A CPU's scratch space is ordinary memory.
@@ -54,6 +54,8 @@ std::optional<Tokenizer> load_tokenizer(const Package& package) {
   if (!std::filesystem::exists(file, ignored)) return std::nullopt;
   return Tokenizer::load(file);
 }
+
+std::string identity_feature(const DeviceInfo& device) { return cat(device.name, " with ", device.driver_version); }
 
 bool can_run(const DeviceInfo& device, const TargetNeeds& needs) { return obstacle(device, needs).empty(); }
 

@@ -23,6 +23,8 @@ Package open_package(const Path& folder);
 // Empty if the package has none.
 std::optional<Tokenizer> load_tokenizer(const Package& package);
 
+// A feature that only devices of this name and driver version have.
+std::string identity_feature(const DeviceInfo& device);
 bool can_run(const DeviceInfo& device, const TargetNeeds& needs);
 
 // What to give --target for a package that this device runs: "vulkan", "rocm:gfx1103".

@@ -1,0 +1,1 @@
+treadle_library(treadle_tune USES treadle_compiler treadle_measure)

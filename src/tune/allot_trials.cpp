@@ -1,0 +1,50 @@
+#include "tune/allot_trials.h"
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+namespace treadle::tune {
+namespace {
+
+// Setting up a kernel's contest costs as much as a few trials, so trials come several at a time.
+constexpr size_t kLeastTogether = 6;
+// The model learns nothing within a round.
+constexpr size_t kMostTogether = 18;
+
+}  // namespace
+
+double Allotter::cost(const Task& task) const {
+  const double building = 0.4 / std::max(std::thread::hardware_concurrency(), 1U);
+  return pace_ * (building + (subject_.target.is_gpu() ? 0.04 : 0.15) + 5 * subject_.seconds(task));
+}
+
+void Allotter::observe(double expected, double taken) {
+  if (expected > 0) pace_ *= std::clamp(std::pow(taken / expected, 0.7), 0.5, 3.0);
+}
+
+std::map<Task*, size_t> Allotter::allot(double seconds, size_t most) {
+  std::map<Task*, double> claims;
+  for (Task& task : subject_.tasks) {
+    const double claim = subject_.share(task) * task.search.promise();
+    if (claim > 0 && task.call->kernel.name.find(only_) != std::string::npos) claims[&task] = claim;
+  }
+  std::map<Task*, size_t> counts;
+  while (!claims.empty() && most > 0 && (seconds > 0 || counts.empty())) {
+    // Whichever would be least over its due afterwards.
+    Task* task = std::ranges::min_element(claims, {}, [&](const auto& entry) {
+                   return (spent_[entry.first] + kLeastTogether * cost(*entry.first) / 2) / entry.second;
+                 })->first;
+    const auto affordable = static_cast<size_t>(std::max(seconds, 0.0) / cost(*task));
+    if (affordable < 2 && !counts.empty()) break;
+    if (counts[task] >= kMostTogether) break;
+    const size_t count = std::clamp<size_t>(affordable, 1, std::min(kLeastTogether, most));
+    counts[task] += count;
+    most -= count;
+    spent_[task] += static_cast<double>(count) * cost(*task);
+    seconds -= static_cast<double>(count) * cost(*task);
+  }
+  return counts;
+}
+
+}  // namespace treadle::tune

@@ -1,0 +1,19 @@
+// Settings for studying the search, from TREADLE_SEARCH. docs/tuning.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace treadle::tune {
+
+struct Experiment {
+  bool random = false;  // draws candidates blindly
+  bool poor = false;    // starts from each decision's least value, and knows nothing of the default
+  int trials = INT32_MAX;
+  int seed = 0;
+  std::string kernel;  // searches only those whose names hold this
+};
+
+Experiment experiment_from_environment();
+
+}  // namespace treadle::tune
