@@ -67,7 +67,7 @@ Tensor Decoder::attention(const Pass& pass, int64_t index, const Tensor& x) {
   const ops::Halves keys = project_heads(graph, module, "k", x, kv_heads_);
   const Tensor values = project(graph, module, "v", x, kv_heads_ * head_dim_);
   ops::append(graph, cache, pass.sequences, keys, rotation(index), values);
-  const Tensor turned = ops::rotate(graph, queries, rotation(index));
+  const Tensor turned = ops::rotate(graph, queries, rotation(index), pass.sequences.query_type);
   return project(graph, module, "o", ops::attend(graph, turned, cache, pass.sequences, scoring(index)), hidden);
 }
 

@@ -38,7 +38,8 @@ class Builder {
         .one_sequence = name == "prefill",
         .page_tokens = kPageTokens,
         .max_length = max_context(),
-        .longest = max_length};
+        .longest = max_length,
+        .query_type = halves_ ? Type::kF16 : Type::kF32};
     const auto cache = [&](int64_t layer, int64_t heads, int64_t head_dim) {
       if (layer >= kMaxLayers) fail("the model has more than ", kMaxLayers, " layers, which is the limit");
       // As many pages as a 32-bit index reaches.

@@ -11,8 +11,7 @@
 // A store only notes the time, and a lookup compares times, so neither walks the entries.
 #pragma once
 
-#include <array>
-#include <bit>
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -27,11 +26,10 @@ namespace treadle::codegen {
 template <typename Value>
 class ValueCache {
  public:
-  explicit ValueCache(const ir::Kernel& kernel) {
+  explicit ValueCache(const ir::Kernel& kernel) : stored_at_(kernel.buffers.size()) {
     for (const ir::Buffer& buffer : kernel.buffers) {
-      const BufferSet bit = BufferSet{1} << (bits_.size() % kBits);
-      bits_.emplace(buffer.name, bit);
-      if (buffer.scope == ir::Scope::kShared) shared_ |= bit;
+      if (buffer.scope == ir::Scope::kShared) shared_.push_back(numbers_.size());
+      numbers_.emplace(buffer.name, numbers_.size());
     }
   }
 
@@ -43,13 +41,13 @@ class ValueCache {
   const Value* find_wide(const ir::Expr& load) const { return find_key(wide_key(load)); }
   void insert_wide(const ir::Expr& load, Value value) { insert_key(wide_key(load), load, std::move(value)); }
 
-  void stored(const std::string& buffer) { invalidate(bits_.at(buffer)); }
+  void stored(const std::string& buffer) { invalidate({numbers_.at(buffer)}); }
   void barrier() { invalidate(shared_); }
 
   void enter_branch() { scope_starts_.push_back(inserted_.size()); }
   // A later turn sees the stores of an earlier one, so they count from the start.
   void enter_loop(const ir::Loop& loop) {
-    invalidate(changed_by(loop.body));
+    invalidate_changes_in(loop.body);
     enter_branch();
   }
   // What went stale inside stays stale.
@@ -59,13 +57,11 @@ class ValueCache {
   }
 
  private:
-  // Past 64 buffers, several share a bit, which costs only a repeated load.
-  using BufferSet = uint64_t;
-  static constexpr size_t kBits = 64;
+  using BufferSet = std::vector<size_t>;  // sorted
 
   struct Entry {
     Value value;
-    BufferSet reads;
+    const BufferSet* reads;
     uint64_t made_at;
   };
 
@@ -80,49 +76,48 @@ class ValueCache {
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
     const Entry& entry = found->second;
-    for (BufferSet rest = entry.reads; rest != 0; rest &= rest - 1) {
-      if (stored_at_[std::countr_zero(rest)] > entry.made_at) return nullptr;
+    for (const size_t buffer : *entry.reads) {
+      if (stored_at_[buffer] > entry.made_at) return nullptr;
     }
     return &entry.value;
   }
 
   void insert_key(const ir::ExprId& key, const ir::Expr& expr, Value value) {
-    entries_.insert_or_assign(key, Entry{std::move(value), read_by(expr), now_});
+    entries_.insert_or_assign(key, Entry{std::move(value), &read_by(expr), now_});
     inserted_.push_back(key);
   }
 
-  void invalidate(BufferSet buffers) {
+  void invalidate(const BufferSet& buffers) {
     ++now_;
-    for (; buffers != 0; buffers &= buffers - 1) stored_at_[std::countr_zero(buffers)] = now_;
+    for (const size_t buffer : buffers) stored_at_[buffer] = now_;
   }
 
-  BufferSet read_by(const ir::Expr& expr) {
-    if (expr->args.empty()) return 0;
+  const BufferSet& read_by(const ir::Expr& expr) {
     if (const auto found = reads_.find(expr->id); found != reads_.end()) return found->second;
-    BufferSet buffers = expr->op == ir::Op::kLoad ? bits_.at(expr->name) : 0;
-    for (const ir::Expr& arg : expr->args) buffers |= read_by(arg);
-    reads_.emplace(expr->id, buffers);
-    return buffers;
+    BufferSet buffers;
+    if (expr->op == ir::Op::kLoad) buffers.push_back(numbers_.at(expr->name));
+    for (const ir::Expr& arg : expr->args) std::ranges::copy(read_by(arg), std::back_inserter(buffers));
+    std::ranges::sort(buffers);
+    buffers.erase(std::ranges::unique(buffers).begin(), buffers.end());
+    return reads_[expr->id] = std::move(buffers);
   }
 
-  BufferSet changed_by(const ir::Body& body) const {
-    BufferSet buffers = 0;
+  void invalidate_changes_in(const ir::Body& body) {
     for (const ir::Statement& statement : body) {
-      if (const auto* store = statement.as<ir::Store>()) buffers |= bits_.at(store->buffer);
-      if (const auto* loop = statement.as<ir::Loop>()) buffers |= changed_by(loop->body);
-      if (const auto* when = statement.as<ir::When>()) buffers |= changed_by(when->body);
-      if (statement.as<ir::Barrier>() != nullptr) buffers |= shared_;
+      if (const auto* store = statement.as<ir::Store>()) stored(store->buffer);
+      if (const auto* loop = statement.as<ir::Loop>()) invalidate_changes_in(loop->body);
+      if (const auto* when = statement.as<ir::When>()) invalidate_changes_in(when->body);
+      if (statement.as<ir::Barrier>() != nullptr) barrier();
     }
-    return buffers;
   }
 
-  std::unordered_map<std::string, BufferSet> bits_;
-  BufferSet shared_ = 0;
+  std::unordered_map<std::string, size_t> numbers_;
+  BufferSet shared_;
   std::unordered_map<ir::ExprId, BufferSet, ir::ExprId::Hash> reads_;
   std::unordered_map<ir::ExprId, Entry, ir::ExprId::Hash> entries_;
   std::vector<ir::ExprId> inserted_;
   std::vector<size_t> scope_starts_;  // positions in inserted_
-  std::array<uint64_t, kBits> stored_at_{};
+  std::vector<uint64_t> stored_at_;
   uint64_t now_ = 0;
 };
 

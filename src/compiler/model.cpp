@@ -56,7 +56,7 @@ void Model::plan_for(const target::Target& target) {
   for_each_in_parallel(graphs.size(), [&](size_t i) {
     relax::fold_constants(graphs[i].graph);
     relax::remove_dead_code(graphs[i].graph);
-    graphs[i].calls = relax::fuse(graphs[i].graph);
+    graphs[i].calls = relax::fuse(graphs[i].graph, target.max_arguments());
   });
 }
 

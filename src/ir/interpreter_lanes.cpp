@@ -74,7 +74,7 @@ class LaneRunner {
         run(*store, action, lanes);
       } else if (action.statement->as<When>() != nullptr) {
         run(action.body, lanes_above(0, control(action.control, lanes, "a condition"), lanes));
-      } else {
+      } else if (!action.statement->as<Barrier>()->awaits_launches) {
         enter(lanes[0]);
         if (std::ssize(lanes) != kernel_.threads) {
           fail("only ", lanes.size(), " of ", kernel_.threads, " threads reach a barrier");

@@ -35,7 +35,8 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
 
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
                             int64_t place) {
-  if (instruction.opaque || instruction.element != Element::kF16) fail("only a device can run ", instruction.name);
+  if (instruction.opaque || instruction.is_asynchronous || instruction.element != Element::kF16)
+    fail("only a device can run ", instruction.name);
   const int64_t a_words = instruction.words(instruction.a);
   const auto a = gather(instruction, instruction.a, operands, 0);
   const auto b = gather(instruction, instruction.b, operands, a_words);

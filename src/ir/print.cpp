@@ -188,6 +188,8 @@ std::string buffer_text(const Buffer& buffer) {
   if (buffer.argument != -1) text += cat(" argument ", buffer.argument);
   if (buffer.byte_offset != 0) text += cat(" offset ", buffer.byte_offset);
   if (buffer.written) text += " written";
+  if (buffer.steady) text += " steady";
+  if (buffer.alternates) text += " alternates";
   if (buffer.prefetch_bytes != 0) text += cat(" prefetch ", buffer.prefetch_bytes);
   if (buffer.layout != Layout{}) text += cat(" layout ", to_string(buffer.layout));
   return text;
@@ -201,8 +203,8 @@ class KernelPrinter {
       scalars.push_back(cat(scalar->name, " in ", bounds_text(scalar->bounds)));
       declared_.variables[scalar->name] = scalar->bounds;
     }
-    line(cat("kernel ", kernel.name, '(', join(scalars),
-             "): ", pick(kernel.stage, {"algorithm", "scheduled", "per-lane"})));
+    line(cat("kernel ", kernel.name, '(', join(scalars), "): ",
+             pick(kernel.stage, {"algorithm", "scheduled", "per-lane"}), kernel.starts_early ? ", starts early" : ""));
     ++depth_;
     if (kernel.groups || kernel.threads != 1 || kernel.subgroup_size != 0) print_launch(kernel);
     for (const Buffer& buffer : kernel.buffers) {
@@ -288,7 +290,7 @@ class KernelPrinter {
     line(exprs, cat(place, " = ", exprs.print_all(store.values)));
   }
 
-  void print(const Barrier& /*barrier*/) { line("barrier"); }
+  void print(const Barrier& barrier) { line(barrier.awaits_launches ? "await earlier launches" : "barrier"); }
 
   Declarations declared_;
   std::string text_;

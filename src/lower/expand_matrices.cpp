@@ -74,7 +74,7 @@ class MatrixNest {
 
 class Expander {
  public:
-  explicit Expander(ir::Kernel& kernel) : kernel_(kernel) {}
+  Expander(ir::Kernel& kernel, int subgroup_size) : kernel_(kernel), subgroup_size_(subgroup_size) {}
 
   void expand(ir::Body& body) {
     ir::Body result;
@@ -99,7 +99,7 @@ class Expander {
 
  private:
   ir::Statement replacement(const MatrixNest& nest) {
-    kernel_.subgroup_size = nest.instruction.lanes;
+    kernel_.subgroup_size = subgroup_size_;
     for (const Assignment& assignment : nest.block.assignments) {
       if (kernel_.buffer(assignment.buffer).scope == ir::Scope::kRegister) continue;
       fail("block ", nest.block.name, " uses ", nest.instruction.name, ", so ", assignment.buffer,
@@ -123,6 +123,10 @@ class Expander {
     for (const Assignment& assignment : nest.block.assignments) {
       std::vector<Expr> args;
       for (const int which : {0, 1}) {
+        if (which == 1 && instruction.is_asynchronous) {
+          args.push_back(tile_operand(nest, assignment, which));
+          continue;
+        }
         const ir::Layout& layout = which == 0 ? instruction.a : instruction.b;
         const auto half = [&](int64_t place) {
           const std::vector<Expr> at = nest.element(layout, place);
@@ -143,7 +147,14 @@ class Expander {
       }
     }
     kernel_.buffers.push_back({results, ir::Type::kF32, {std::ssize(multiply.assignments)}, ir::Scope::kRegister});
+    if (instruction.is_asynchronous) after_[(*outermost_reduction(nest))->name()].push_back({ir::Barrier{}});
     return nest.in_lanes({{std::move(multiply)}, {std::move(keep)}}, {results});
+  }
+
+  ir::Nest::const_iterator outermost_reduction(const MatrixNest& nest) const {
+    const auto top = std::ranges::find(nest_, nest.block.name, &Loop::reduces);
+    if (top == nest_.end()) fail("block ", nest.block.name, " needs a reduction loop around ", nest.instruction.name);
+    return top;
   }
 
   Expr tile_operand(const MatrixNest& nest, const Assignment& assignment, int which) const {
@@ -160,12 +171,15 @@ class Expander {
       return as_integer(layout.place_of(nest.operand(assignment, which, row, k)->args) - layout.place_of(first->args))
           .value_or(-1);
     };
-    const int64_t row_stride = distance(1, 0);
-    const int64_t k_stride = distance(0, 1);
-    if (std::min(row_stride, k_stride) != 1 || std::max(row_stride, k_stride) % 8 != 0) refuse();
+    // The strides are between square blocks, each in the order of its rows.
+    const int64_t block = nest.instruction.is_asynchronous ? 8 : 1;
+    const int64_t row_stride = distance(block, 0);
+    const int64_t k_stride = distance(0, block);
+    if (std::min(row_stride, k_stride) != block * block || std::max(row_stride, k_stride) % 8 != 0) refuse();
     for (int64_t row = 0; row < (which == 0 ? nest.instruction.m : nest.instruction.n); ++row) {
       for (int64_t k = 0; k < nest.instruction.k; ++k) {
-        if (distance(row, k) != row * row_stride + k * k_stride) refuse();
+        if (distance(row, k) != row / block * row_stride + k / block * k_stride + row % block * block + k % block)
+          refuse();
       }
     }
     return ir::make(
@@ -175,8 +189,7 @@ class Expander {
   // Opaque sums live as long as the reduction. They start at zero, and are then added to the block's own buffer.
   ir::Statement multiply_tiles(const MatrixNest& nest) {
     const ir::MatrixInstruction& instruction = nest.instruction;
-    const auto top = std::ranges::find(nest_, nest.block.name, &Loop::reduces);
-    if (top == nest_.end()) fail("block ", nest.block.name, " needs a reduction loop around ", instruction.name);
+    const auto top = outermost_reduction(nest);
     std::vector<Loop> points;
     std::vector<Expr> indices;
     std::vector<int64_t> shape;
@@ -227,6 +240,7 @@ class Expander {
   }
 
   ir::Kernel& kernel_;
+  int subgroup_size_;
   ir::Nest nest_;
   std::map<std::string, ir::Body> before_;  // by loop
   std::map<std::string, ir::Body> after_;
@@ -236,11 +250,14 @@ class Expander {
 
 void expand_matrices(ir::Kernel& kernel, const target::Target& target) {
   for (const ir::MatrixInstruction& instruction : kernel.instructions) {
-    if (!target.has(instruction.feature) || target.subgroup_size != instruction.lanes) {
+    if (!target.has(instruction.feature) ||
+        (target.subgroup_size != instruction.lanes && !instruction.is_asynchronous)) {
       fail("kernel ", kernel.name, " uses ", instruction.name, ", which ", target.name, " lacks");
     }
   }
-  if (!kernel.instructions.empty()) Expander(kernel).expand(kernel.body);
+  if (!kernel.instructions.empty()) Expander(kernel, target.subgroup_size).expand(kernel.body);
+  // They were those of another launch.
+  if (kernel.subgroup_size == 0) kernel.instructions.clear();
 }
 
 }  // namespace treadle::lower

@@ -42,15 +42,7 @@ class Pipeline {
   }
 
  private:
-  // It gives the same value earlier, and is safe even where its condition would have failed.
-  bool can_move(const Expr& load) const {
-    return !uses_any(load, inner_loops_) && std::ranges::all_of(loads_in(load), [&](const Expr& part) {
-      const ir::Buffer& buffer = kernel_.buffer(part->name);
-      const ir::Bounds index = part->args[0]->bounds;
-      return buffer.argument >= 0 && !buffer.written && index.low >= 0 &&
-             index.high < buffer.bytes() * 8 / bits_of(part->stored);
-    });
-  }
+  bool can_move(const Expr& load) const { return !uses_any(load, inner_loops_) && can_load_early(kernel_, load); }
 
   Expr held(size_t i, int stage) const { return load(names_[i], loads_[i]->type, {stage}); }
 
@@ -100,6 +92,15 @@ void pipeline_in(ir::Kernel& kernel, ir::Body& body) {
 }
 
 }  // namespace
+
+bool can_load_early(const ir::Kernel& kernel, const Expr& load) {
+  return std::ranges::all_of(loads_in(load), [&](const Expr& part) {
+    const ir::Buffer& buffer = kernel.buffer(part->name);
+    const ir::Bounds index = part->args[0]->bounds;
+    return buffer.argument >= 0 && !buffer.written && index.low >= 0 &&
+           index.high < buffer.bytes() * 8 / bits_of(part->stored);
+  });
+}
 
 void load_ahead(ir::Kernel& kernel) { pipeline_in(kernel, kernel.body); }
 

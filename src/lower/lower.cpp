@@ -26,6 +26,7 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
     expand_matrices(kernel, target);
     distribute_registers(kernel, target);
     if (kernel.threads > 1) place_barriers(kernel);
+    alternate_buffers(kernel);
     reduce_across_lanes(kernel, target);
     flatten_buffers(kernel);
     std::vector<std::set<std::string>> written_by_nest;
@@ -37,9 +38,11 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
     if (target.is_gpu()) {
       widen_stores(kernel);
       pair_halves(kernel, target);
+      load_before_storing(kernel);
       widen_loads(kernel);
       pool_shared_buffers(kernel, written_by_nest);
     }
+    if (kernel.starts_early) await_launches(kernel);
     kernel.stage = ir::Stage::kPerLane;
     check_limits(kernel, target);
     verify(kernel);

@@ -43,10 +43,16 @@ Expr side_by_side(const Expr& low, const Expr& high) {
 
 // Two integers as f16s, without a conversion; null if their forms differ or they are too large.
 Expr whole_halves(const Expr& low, const Expr& high) {
-  const ir::Linear a = linear_form(low);
-  const ir::Linear b = linear_form(high);
-  if (a.constant != b.constant || a.constant > 0 || a.constant < -kWholeNumbers || a.terms.size() != b.terms.size() ||
-      std::max(low->bounds.high, high->bounds.high) - a.constant >= kWholeNumbers) {
+  // What both subtract, such as a zero point, is added afterwards.
+  ir::Linear a = linear_form(low);
+
+  std::erase_if(a.terms, [](const ir::Linear::Term& term) { return term.coefficient < 0; });
+  a.constant = 0;
+  const Expr offset = low - to_expr(a);
+  const ir::Linear b = linear_form(high - offset);
+  if (b.constant != 0 || a.terms.size() != b.terms.size() || offset->bounds.high > 0 ||
+      offset->bounds.low < -kWholeNumbers ||
+      std::max(to_expr(a)->bounds.high, to_expr(b)->bounds.high) >= kWholeNumbers) {
     return {};
   }
   Expr bits = 0;
@@ -57,8 +63,8 @@ Expr whole_halves(const Expr& low, const Expr& high) {
       return {};
     bits = bits + side_by_side(a.terms[i].atom, b.terms[i].atom) * coefficient;
   }
-  const auto twice = [](int64_t number) { return halves(static_cast<float>(number), static_cast<float>(number)); };
-  return make(Op::kHalvesFma, {bits | twice(kWholeNumbers), twice(1), twice(a.constant - kWholeNumbers)});
+  const auto twice = [](const Expr& number) { return halves(to_float(number), to_float(number)); };
+  return make(Op::kHalvesFma, {bits | twice(kWholeNumbers), twice(1), twice(offset - kWholeNumbers)});
 }
 
 bool is_masked(const Expr& value) { return value->op == Op::kSelect && same(value->args[2], 0.0F); }
@@ -78,9 +84,16 @@ Expr paired(const Expr& low, const Expr& high, bool has_arithmetic) {
   const auto is_scaled_integer = [](const Expr& value) {
     return value->op == Op::kMul && value->args[0]->op == Op::kToFloat;
   };
-  if (has_arithmetic && is_scaled_integer(low) && is_scaled_integer(high)) {
-    if (const Expr codes = whole_halves(low->args[0]->args[0], high->args[0]->args[0])) {
-      return make(Op::kHalvesFma, {codes, paired(low->args[1], high->args[1], false), halves(-0.0F, -0.0F)});
+  const bool has_offset = low->op == high->op && (low->op == Op::kAdd || low->op == Op::kSub);
+  const Expr& a = has_offset ? low->args[0] : low;
+  const Expr& b = has_offset ? high->args[0] : high;
+  if (has_arithmetic && is_scaled_integer(a) && is_scaled_integer(b)) {
+    if (const Expr codes = whole_halves(a->args[0]->args[0], b->args[0]->args[0])) {
+      const auto offset = [&](const Expr& value) {
+        return !has_offset ? -0.0F : value->op == Op::kSub ? -value->args[1] : value->args[1];
+      };
+      return make(Op::kHalvesFma,
+                  {codes, paired(a->args[1], b->args[1], false), paired(offset(low), offset(high), false)});
     }
   }
   return halves(low, high);

@@ -6,8 +6,8 @@
 
 namespace treadle::lower {
 
-// Each nest at the root is a launch, but neighbours that do not depend on each other share one. The buffers
-// between launches move to the workspace.
+// Each nest at the root joins the first launch that follows all those that it depends on. The buffers between
+// launches move to the workspace.
 Lowered split_launches(const ir::Kernel& scheduled);
 
 // Puts 0 for the variable of each loop that has one turn. Schedules need such variables to tell loops apart, but they
@@ -30,6 +30,9 @@ void distribute_registers(ir::Kernel& kernel, const target::Target& target);
 
 // Puts a barrier between any two blocks that touch one shared buffer, where either writes it.
 void place_barriers(ir::Kernel& kernel);
+
+// Gives each alternating buffer a dimension more, which its loop's turn indexes.
+void alternate_buffers(ir::Kernel& kernel);
 
 // Turns each reducing assignment into a plain one, with kLaneReduce for its thread and vector loops. Where several
 // threads would write the same memory, only the first does.
@@ -54,6 +57,15 @@ ir::Expr load_through_word(const std::string& buffer, ir::Type stored, const ir:
 
 // Moves the loads of each pipelined loop to earlier turns. The first ones go before all else in the loop's scope.
 void load_ahead(ir::Kernel& kernel);
+
+// Whether a load gives the same value earlier, and is safe even where the conditions around it fail.
+bool can_load_early(const ir::Kernel& kernel, const ir::Expr& load);
+
+// Has a row of stores to global memory start their loads together, where each would wait for its own.
+void load_before_storing(ir::Kernel& kernel);
+
+// In a kernel that starts early, waits for earlier launches as late as it can.
+void await_launches(ir::Kernel& kernel);
 
 // Makes pairs of f16 without going through f32: by moving bits, or by packed arithmetic on integer codes.
 void pair_halves(ir::Kernel& kernel, const target::Target& target);

@@ -35,6 +35,17 @@ bool holds_several_blocks(const ir::Statement& statement) {
   return body != nullptr && (body->size() > 1 || holds_several_blocks(body->front()));
 }
 
+// A turn's barrier lies between the last turn's use of one copy of an alternating buffer and the next turn's.
+Touched met_by_next_turn(const ir::Kernel& kernel, const ir::Loop& loop, Touched last) {
+  if (std::ranges::none_of(loop.body, [](const ir::Statement& s) { return s.as<ir::Barrier>(); })) return last;
+  for (const std::string& local : loop.locals) {
+    if (!kernel.buffer(local).alternates) continue;
+    last.read.erase(local);
+    last.written.erase(local);
+  }
+  return last;
+}
+
 Touched place_in(const ir::Kernel& kernel, ir::Body& body, Touched pending) {
   for (size_t i = 0; i < body.size(); ++i) {
     if (body[i].as<ir::Barrier>() != nullptr) {
@@ -51,7 +62,7 @@ Touched place_in(const ir::Kernel& kernel, ir::Body& body, Touched pending) {
       const bool repeats = loop != nullptr && loop->extent->bounds.high > 1 &&
                            (loop->kind == ir::LoopKind::kSerial || loop->kind == ir::LoopKind::kUnrolled);
       touched = place_in(kernel, *body_of(body[i]), {});
-      if (repeats) touched = place_in(kernel, *body_of(body[i]), touched);
+      if (repeats) touched = place_in(kernel, *body_of(body[i]), met_by_next_turn(kernel, *loop, touched));
     }
     pending.add(std::move(touched));
   }

@@ -27,7 +27,8 @@ Launch make_launch(const ir::Kernel& whole, ir::Body nests, const std::map<std::
                  .stage = whole.stage,
                  .scalars = whole.scalars,
                  .body = std::move(nests),
-                 .instructions = whole.instructions}};
+                 .instructions = whole.instructions,
+                 .starts_early = whole.starts_early}};
   for (ir::Buffer buffer : whole.buffers) {
     if (!used.contains(buffer.name) && !written.contains(buffer.name)) continue;
     if (buffer.scope == ir::Scope::kGlobal) {
@@ -55,8 +56,10 @@ Lowered split_launches(const ir::Kernel& scheduled) {
   std::vector<ir::Body> parts;
   for (const ir::Statement& nest : scheduled.body) {
     const auto must_wait = [&](const ir::Statement& earlier) { return conflict(earlier, nest); };
-    if (parts.empty() || std::ranges::any_of(parts.back(), must_wait)) parts.emplace_back();
-    parts.back().push_back(in_a_group(nest));
+    size_t part = parts.size();
+    while (part > 0 && std::ranges::none_of(parts[part - 1], must_wait)) --part;
+    if (part == parts.size()) parts.emplace_back();
+    parts[part].push_back(in_a_group(nest));
   }
   for (ir::Body& part : parts) {
     lowered.launches.push_back(make_launch(scheduled, std::move(part), workspace));

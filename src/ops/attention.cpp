@@ -56,16 +56,16 @@ Rotation rotation(Graph& graph, const Sequences& sequences, const Tensor& freque
 }
 
 ir::Formula rotated(const Halves& x, const Rotation& by) {
-return [=, half = by.cosine.width()](Axes i) {
-const Expr pair = i[2] % half;
-const Expr a = x.first(i[0], i[1] * half + pair);
-const Expr b = x.second(i[0], i[1] * half + pair);
-return select(i[2] < half, a, b) * by.cosine(i[0], pair) + select(i[2] < half, -b, a) * by.sine(i[0], pair);
-};
+  return [=, half = by.cosine.width()](Axes i) {
+    const Expr pair = i[2] % half;
+    const Expr a = x.first(i[0], i[1] * half + pair);
+    const Expr b = x.second(i[0], i[1] * half + pair);
+    return select(i[2] < half, a, b) * by.cosine(i[0], pair) + select(i[2] < half, -b, a) * by.sine(i[0], pair);
+  };
 }
 
-Tensor rotate(Graph& graph, const Halves& x, const Rotation& by) {
-  const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()}, graph.operand_type);
+Tensor rotate(Graph& graph, const Halves& x, const Rotation& by, ir::Type type) {
+  const Tensor result = graph.allocate("rotated", {graph.count, 2 * x.first.width()}, type);
   scatter_rotated(graph, x, by, result, [&](const Expr& token, const Expr& head, const Expr& d) {
     return std::vector{token, head * (2 * by.cosine.width()) + d};
   });

@@ -15,7 +15,8 @@ struct Sequences {
   bool one_sequence = false;
   int64_t page_tokens = 1;
   int64_t max_length = 1;
-  int64_t longest = INT32_MAX;  // that this graph is run on; a short limit allows a simpler schedule
+  int64_t longest = INT32_MAX;           // that this graph is run on; a short limit allows a simpler schedule
+  ir::Type query_type = ir::Type::kF32;  // with kF16, attention can use matrix instructions
 
   ir::Expr position(const ir::Expr& token) const;
   // The cache's indices for element `d` of `head`, at `position` in the sequence of `token`.
@@ -52,7 +53,8 @@ void scatter_rotated(
 ir::Formula rotated(const Halves& x, const Rotation& by);
 
 // Gives [tokens, heads * head_dim].
-ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by);
+ir::Tensor rotate(ir::Graph& graph, const Halves& x, const Rotation& by, ir::Type type);
+
 // Writes the rotated keys, and the values, at each token's position.
 void append(ir::Graph& graph, const KvCache& cache, const Sequences& sequences, const Halves& keys, const Rotation& by,
             const ir::Tensor& values);

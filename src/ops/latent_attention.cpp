@@ -39,7 +39,8 @@ void append_latent(Graph& graph, const LatentInputs& inputs, const Cached& cache
   if (cache.format != nullptr) {
     const ir::Formula key = rotated(inputs.turning_key, by);
     const auto joined = [&](Axes i) {
-      return select(i[2] < latent, inputs.latent(i[0], min(i[2], latent - 1)), key(std::vector{i[0], i[1], max(i[2] - latent, 0)}));
+      return select(i[2] < latent, inputs.latent(i[0], min(i[2], latent - 1)),
+                    key(std::vector{i[0], i[1], max(i[2] - latent, 0)}));
     };
     store_scaled(graph, {{&cache, joined}}, [&](Axes i) { return slot(i[0], i[2]); });
     return;
@@ -60,7 +61,7 @@ Tensor attend_latent(Graph& graph, const LatentInputs& inputs, const Expansion& 
   const int64_t latent = inputs.latent.width();
   append_latent(graph, inputs, cache, sequences, by);
 
-  const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()}, graph.operand_type);
+  const Tensor queries = graph.allocate("absorbed", {graph.count, heads * cache.width()}, sequences.query_type);
   scatter_rotated(graph, inputs.turning_queries, by, queries, [&](const Expr& token, const Expr& head, const Expr& d) {
     return std::vector{token, head * cache.width() + latent + d};
   });

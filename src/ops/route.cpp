@@ -14,7 +14,9 @@ Expr lowest() { return identity_of(Reducer::kMax, ir::Type::kF32); }
 
 // How many come before each. Counting needs no sort, and every entry can do it at once.
 Tensor rank(Graph& graph, const Scores& scores, int64_t size) {
-  const Tensor value = graph.compute("ranked", {graph.count, size}, [&](Axes i) { return scores(i[0], i[1]); });
+  const bool is_stored = scores(0, 0)->op == ir::Op::kLoad;
+  const Scores value =
+      is_stored ? scores : graph.compute("ranked", {graph.count, size}, [&](Axes i) { return scores(i[0], i[1]); });
   return graph.reduce("rank", Reducer::kSum, {graph.count, size, size}, [&](Axes i) {
     const Expr mine = value(i[0], i[1]);
     const Expr other = value(i[0], i[2]);

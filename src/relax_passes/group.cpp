@@ -10,8 +10,6 @@ namespace treadle::relax {
 namespace {
 
 constexpr int kNone = -1;
-// With a workspace and the scalars, their addresses fill the 128 bytes of push constants that Vulkan promises.
-constexpr size_t kMostArguments = 14;
 
 class Grouper {
  public:
@@ -52,12 +50,12 @@ class Grouper {
   }
 
   // After run(): the middle contraction of each group that has too many arguments.
-  std::set<int> wanted_cuts() const {
+  std::set<int> wanted_cuts(size_t most_arguments) const {
     std::set<int> cuts;
     for (const std::set<int>& members : members_) {
       std::vector<int> contractions;
       std::ranges::copy_if(members, std::back_inserter(contractions), [&](int i) { return all_[i].is_contraction(); });
-      if (contractions.size() > 1 && argument_count(members) > kMostArguments) {
+      if (contractions.size() > 1 && argument_count(members) > most_arguments) {
         cuts.insert(contractions[contractions.size() / 2]);
       }
     }
@@ -236,12 +234,12 @@ class Grouper {
 
 }  // namespace
 
-std::vector<std::vector<int>> group_definitions(const ir::Graph& graph) {
+std::vector<std::vector<int>> group_definitions(const ir::Graph& graph, int most_arguments) {
   for (std::set<int> cuts;;) {
     Grouper grouper(graph, cuts);
     std::vector<std::vector<int>> groups = grouper.run();
     const size_t before = cuts.size();
-    cuts.merge(grouper.wanted_cuts());
+    cuts.merge(grouper.wanted_cuts(most_arguments));
     if (cuts.size() == before) return groups;
   }
 }

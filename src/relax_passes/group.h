@@ -13,9 +13,9 @@ namespace treadle::relax {
 //   epilogues  an elementwise definition, with the contraction whose result it reads in place
 //   prologues  anything else, with the only kernel that reads it
 //
-// Siblings that would give a kernel more arguments than every device takes are cut in two.
+// Siblings that would give a kernel more than `most_arguments` are cut in two.
 //
 // Returns the indices of each kernel's definitions, in an order in which the kernels can run.
-std::vector<std::vector<int>> group_definitions(const ir::Graph& graph);
+std::vector<std::vector<int>> group_definitions(const ir::Graph& graph, int most_arguments);
 
 }  // namespace treadle::relax

@@ -137,8 +137,9 @@ Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop_name, bo
                                       assignment.initial ? substitute(assignment.initial, bindings) : Expr()});
   }
 
-  const auto first_reader =
-      std::ranges::find_if(loop.body, [&](const ir::Statement& s) { return !loads_of({s}, buffers).empty(); });
+  const auto first_reader = overhang ? loop.body.begin() : std::ranges::find_if(loop.body, [&](const ir::Statement& s) {
+    return !loads_of({s}, buffers).empty();
+  });
   for (ir::Statement& statement : loop.body) {
     replace_exprs(statement, [&](const Expr& expr) {
       return rewrite(expr, [&](const Expr& node) {

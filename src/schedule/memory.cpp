@@ -116,6 +116,12 @@ void set_layout(ir::Kernel& kernel, const Name& name, ir::Layout layout) {
   buffer.layout = std::move(layout);
 }
 
+void alternate(ir::Kernel& kernel, const Name& name) {
+  ir::Buffer& buffer = kernel.buffer(name);
+  if (buffer.scope != ir::Scope::kShared) fail("alternate: buffer ", name, " is not shared");
+  buffer.alternates = true;
+}
+
 void prefetch(ir::Kernel& kernel, const Name& name, int64_t bytes) {
   if (bytes < 0 || bytes > (1 << 20)) fail("prefetch: ", bytes, " bytes is no distance for buffer ", name);
   kernel.buffer(name).prefetch_bytes = static_cast<int>(bytes);

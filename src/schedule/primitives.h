@@ -32,7 +32,7 @@ void pad(ir::Kernel& kernel, const Name& block);
 
 // Computes, in each turn of `loop`, just the tile of `block` that the turn reads. Its buffers shrink to the tile
 // and become registers. If there are readers elsewhere, this moves a copy. Returns the block that moved.
-// With `overhang`, a tile keeps its full size even where it is larger than the whole.
+// With `overhang`, a tile keeps its full size even where it is larger than the whole, and starts the turn.
 Name compute_at(ir::Kernel& kernel, const Name& block, const Name& loop, bool overhang);
 void inline_block(ir::Kernel& kernel, const Name& block);
 // Has `readers` read a copy of `buffer`. The copy's block and buffer have the returned name.
@@ -42,6 +42,8 @@ Name cache_write(ir::Kernel& kernel, const Name& block);
 void set_scope(ir::Kernel& kernel, const Name& buffer, ir::Scope scope);
 void set_layout(ir::Kernel& kernel, const Name& buffer, ir::Layout layout);
 void prefetch(ir::Kernel& kernel, const Name& buffer, int64_t bytes);
+// Gives a loop's shared buffer two copies, so that a turn can fill one while the last turn's is still being read.
+void alternate(ir::Kernel& kernel, const Name& buffer);
 // Lays `buffer` out in the order in which `block` reads it, with neighbouring lanes `lane_bytes` apart.
 // Fields narrower than a byte are interleaved, so that one mask gives four neighbours for a dot instruction.
 void pack(ir::Kernel& kernel, const Name& buffer, const Name& block, int64_t lane_bytes);
@@ -64,6 +66,9 @@ void pipeline(ir::Kernel& kernel, const Name& loop, int64_t turns);
 // Each turn of the reduction loop gets a partial result of its own, so the loop becomes spatial.
 // Returns the block that combines them and its copy of the loop.
 Names rfactor(ir::Kernel& kernel, const Name& loop);
+// Cuts a definition's sum in equal parts, for separate groups. Returns the block of partial sums, whose first axis is
+// the part. `block` then adds them, with no loop.
+Name split_sum(ir::Kernel& kernel, const Name& block, int64_t parts);
 // Rewrites a sum of scaled integer products as a sum, over groups of `group` terms, of scale times integer sum.
 // `block` then sums over groups. Returns the block of integer sums.
 Name factor(ir::Kernel& kernel, const Name& block, int64_t group);
@@ -74,8 +79,8 @@ int64_t factor_group(const ir::Block& block, const Name& reduction_loop);
 // Returns the pass's loop and the block that computes a step's exponentials.
 Names online(ir::Kernel& kernel, const Name& block, int64_t tile);
 // As rfactor, for the blocks that `online` takes. Each of `parts` shares of the length, in whole `tile`s, gets a
-// maximum and sums of its own, which the old blocks then combine. Returns the new maximum, the new sums, and a block
-// of the widest sum's shape that stores them all.
+// maximum and sums of its own, which the old blocks then combine. Returns the new maximum, the new sums, and for
+// each of their shapes a block that stores them, the narrowest first.
 Names rfactor_online(ir::Kernel& kernel, const Name& block, int64_t parts, int64_t tile);
 // Replaces an innermost reduction loop with one instruction from target/instructions.h.
 void tensorize(ir::Kernel& kernel, const Name& loop, const Name& instruction);

@@ -70,4 +70,40 @@ Names rfactor(ir::Kernel& kernel, const Name& name) {
   return names;
 }
 
+Name split_sum(ir::Kernel& kernel, const Name& block, int64_t parts) {
+  auto [site, whole] = find_definition(kernel, block, "split_sum");
+  const auto length = whole.reduction.size() == 1 ? as_integer(whole.reduction[0].extent) : std::nullopt;
+  if (!length || parts < 1 || *length % parts != 0 || !whole.is_dense()) {
+    fail("split_sum: block ", block, " needs one element for each point, and one reduction loop that ", parts,
+         " divides");
+  }
+  FreshNames fresh(kernel);
+  ir::Definition partial{.block = {.name = fresh(block + ".partial")}};
+  ir::Bindings bindings;
+  partial.spatial = copy_loops(whole.spatial, partial.block.name, fresh, bindings);
+  partial.spatial.insert(partial.spatial.begin(), ir::make_loop(fresh(partial.block.name + ".part"), parts));
+  partial.reduction = {ir::make_loop(fresh(partial.block.name + ".k"), *length / parts)};
+  bindings[whole.reduction[0].name()] = partial.spatial[0].variable * (*length / parts) + partial.reduction[0].variable;
+
+  for (ir::Assignment& assignment : whole.block.assignments) {
+    const Name name = fresh(assignment.buffer + ".parts");
+    const ir::Type type = assignment.value->type;
+    site.declare(kernel, {name, type, shape_of(partial.spatial)});
+    partial.block.assignments.push_back({name, variables_of(partial.spatial), substitute(assignment.value, bindings),
+                                         assignment.reducer, identity_of(assignment.reducer, type)});
+    Expr total = assignment.initial;
+    std::vector<Expr> indices = assignment.indices;
+    indices.insert(indices.begin(), 0);
+    for (int64_t part = 0; part < parts; ++part) {
+      indices[0] = part;
+      total = combine(assignment.reducer, total, load(name, type, indices));
+    }
+    assignment = {assignment.buffer, assignment.indices, total};
+  }
+  whole.reduction.clear();
+  site.statement() = whole.statement();
+  site.insert_before(partial.statement());
+  return partial.block.name;
+}
+
 }  // namespace treadle::schedule

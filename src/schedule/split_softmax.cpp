@@ -10,10 +10,10 @@ using ir::Definition;
 using ir::Expr;
 constexpr ir::Type kF32 = ir::Type::kF32;
 
-std::vector<Expr> after(const Expr& first, std::span<const Expr> rest, size_t size) {
+std::vector<Expr> after(const Expr& first, std::span<const Expr> rest) {
   std::vector<Expr> indices = {first};
   indices.insert(indices.end(), rest.begin(), rest.end());
-  indices.resize(size, 0);
+
   return indices;
 }
 
@@ -39,9 +39,7 @@ Definition share_of(const Definition& whole, int64_t parts, int64_t tile, const 
   share.reduction = {ir::make_loop(fresh(name + ".k"), max(min(length - first, tiles * tile), 0))};
   bindings[whole.reduction[0].name()] = first + share.reduction[0].variable;
   const Expr value = rewrite(substitute(assignment.value, bindings), [&](const Expr& node) {
-    return node->op == ir::Op::kLoad && node->name == peak
-               ? load(peaks, kF32, after(part, node->args, node->args.size() + 1))
-               : node;
+    return node->op == ir::Op::kLoad && node->name == peak ? load(peaks, kF32, after(part, node->args)) : node;
   });
   // Finite, since a share may be empty.
   const Expr initial = name == peaks
@@ -58,25 +56,30 @@ Names split_softmax(ir::Kernel& kernel, Site site, std::vector<Definition> whole
   FreshNames fresh(kernel);
   const Name peak = whole[0].block.assignments[0].buffer;
   const Name peaks = fresh(peak + ".share");
-  Definition store{.block = {.name = fresh(peak + ".store")}};
-  ir::Bindings unused;
-  const Definition& widest = *std::ranges::max_element(whole, {}, [](const Definition& d) { return d.spatial.size(); });
-  store.spatial = part_loops(widest, parts, store.block.name, fresh, unused);
-  const std::vector<Expr> point = variables_of(store.spatial);
-
+  // Sums of one shape share a block that stores them.
+  std::map<size_t, Definition> stores;
+  Names stored_names;
   Names names;
   for (const Definition& definition : whole) {
     const Definition share = share_of(definition, parts, tile, peak, peaks, fresh);
     const Name& name = names.emplace_back(share.block.name);
-    const Name stored = fresh(name + "s");
+    const Name& stored = stored_names.emplace_back(fresh(name + "s"));
     site.declare(kernel, {name, kF32, shape_of(share.spatial)});
-    site.declare(kernel, {stored, kF32, shape_of(store.spatial)});
+    site.declare(kernel, {stored, kF32, shape_of(share.spatial)});
     site.insert_before(share.statement());
-    store.block.assignments.push_back(
-        {stored, point, load(name, kF32, {point.begin(), point.begin() + std::ssize(share.spatial)})});
+    Definition& store = stores[share.spatial.size()];
+    if (store.spatial.empty()) {
+      ir::Bindings unused;
+      store.block.name = fresh(name + ".store");
+      store.spatial = part_loops(definition, parts, store.block.name, fresh, unused);
+    }
+    const std::vector<Expr> point = variables_of(store.spatial);
+    store.block.assignments.push_back({stored, point, load(name, kF32, point)});
   }
-  site.insert_before(store.statement());
-  names.push_back(store.block.name);
+  for (const auto& [size, store] : stores) {
+    site.insert_before(store.statement());
+    names.push_back(store.block.name);
+  }
 
   const size_t rank = whole[0].spatial.size();
   for (size_t i = 0; i < whole.size(); ++i) {
@@ -85,8 +88,7 @@ Names split_softmax(ir::Kernel& kernel, Site site, std::vector<Definition> whole
     const std::vector<Expr> axes = variables_of(combine.spatial);
     const std::span row = std::span(axes).first(rank);
     const auto stored = [&](size_t which, std::span<const Expr> indices) {
-      return load(store.block.assignments[which].buffer, kF32,
-                  after(combine.reduction[0].variable, indices, point.size()));
+      return load(stored_names[which], kF32, after(combine.reduction[0].variable, indices));
     };
     combine.block.assignments[0].value =
         i == 0 ? stored(0, row) : exp(stored(0, row) - load(peak, kF32, {row.begin(), row.end()})) * stored(i, axes);

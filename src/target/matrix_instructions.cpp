@@ -37,6 +37,21 @@ MatrixInstruction mma(Element element) {
           .c = {{places(0, 8, 2), lanes(0, 1, 8, 4), lanes(1, 2, 4, 1), places(1, 1, 2)}}};
 }
 
+// Hopper. Each of four subgroups holds 16 rows of a and of the sums, as for mma.
+MatrixInstruction wgmma(int64_t n) {
+  MatrixInstruction row = mma(Element::kF16);
+  row.a.digits.insert(row.a.digits.begin(), lanes(0, 16, 4, 32));
+  row.c.digits.insert(row.c.digits.begin(), {lanes(0, 16, 4, 32), places(1, 8, n / 8)});
+  return {.name = cat("wgmma.m64n", n, "k16.f16"),
+          .feature = "wgmma",
+          .m = 64,
+          .n = n,
+          .lanes = 128,
+          .a = row.a,
+          .c = row.c,
+          .is_asynchronous = true};
+}
+
 // RDNA 3. Each lane holds a whole row, and lanes 16 to 31 repeat the others.
 MatrixInstruction wmma_gfx11(Element element) {
   const ir::Layout operand = {{lanes(0, 1, 16, 1), places(1, 1, 16)}};
@@ -88,6 +103,14 @@ MatrixInstruction cooperative(int64_t size, int subgroup) {
   return row;
 }
 
+// A cooperative matrix whose elements lie as the hardware's own instruction has them. Vulkan promises no such thing,
+// so a target has the feature only after a product has come out right on the device.
+MatrixInstruction cooperative_as(MatrixInstruction native, const char* feature) {
+  native.name = "cooperative-" + native.name;
+  native.feature = feature;
+  return native;
+}
+
 }  // namespace
 
 std::span<const MatrixInstruction> matrix_instructions() {
@@ -107,6 +130,10 @@ std::span<const MatrixInstruction> matrix_instructions() {
                                                        mfma(kI8, 32, "mfma-int8-k32"),
                                                        mfma(kI8, 16, "mfma-int8-k16"),
                                                        mfma(kFP8, 32, "mfma-fp8"),
+                                                       wgmma(32),
+                                                       wgmma(64),
+                                                       wgmma(128),
+                                                       cooperative_as(mma(kF16), "fragments-nvidia"),
                                                        cooperative(16, 32),
                                                        cooperative(16, 64),
                                                        cooperative(8, 8)};

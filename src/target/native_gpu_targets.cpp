@@ -10,6 +10,9 @@
 namespace treadle::target {
 namespace {
 
+// That of GeForce GPUs, which also run the code of the others.
+constexpr int kLeastNvidiaSharedBytes = 99 * 1024;
+
 // Four SIMDs that share LDS: RDNA's work-group processor, or CDNA's compute unit.
 struct AmdCore {
   int waves = 0;      // that a SIMD can hold
@@ -39,6 +42,10 @@ constexpr Family kCdna3 = {Backend::kAmd, 64, kCdnaCore, {"mfma", "mfma-int8-k32
 constexpr Family kCdna4 = {Backend::kAmd, 64, kLargeCdnaCore, {"mfma", "mfma-int8-k32", "mfma-fp8"}};
 constexpr Family kAmpere = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot"}};
 
+constexpr Family kHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "early-start"}};
+// With the instructions that no later processor has.
+constexpr Family kOnlyHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "early-start", "wgmma"}};
+
 // The numbers are the maker's peaks for one device. Matrix peaks are of dense f16 with f32 sums.
 struct Processor {
   const char* architecture = "";
@@ -49,7 +56,7 @@ struct Processor {
   double matrix_teraflops = 0;
 };
 
-constexpr std::array<Processor, 17> kProcessors = {{
+constexpr std::array<Processor, 18> kProcessors = {{
     {"gfx1030", kRdna2, 80, 512, 23.0},             // Radeon RX 6900 XT
     {"gfx1033", kRdna2, 8, 88, 1.6},                // Steam Deck
     {"gfx1100", kRdna3, 96, 960, 61.4, 123},        // Radeon RX 7900 XTX
@@ -66,7 +73,8 @@ constexpr std::array<Processor, 17> kProcessors = {{
     {"sm_80", kAmpere, 108, 2039, 19.5, 312},       // A100 SXM 80 GB
     {"sm_86", kAmpere, 82, 936, 35.6, 71},          // GeForce RTX 3090
     {"sm_89", kAmpere, 128, 1008, 82.6, 165},       // GeForce RTX 4090
-    {"sm_90", kAmpere, 132, 3350, 67, 989},         // H100 SXM
+    {"sm_90", kHopper, 132, 3350, 67, 989},         // H100 SXM
+    {"sm_90a", kOnlyHopper, 132, 3350, 67, 989},
 }};
 
 Target target_of(const Processor& processor) {
@@ -77,7 +85,7 @@ Target target_of(const Processor& processor) {
                 .compute_units = processor.compute_units,
                 .subgroup_size = family.subgroup_size,
                 .max_threads = 1024,
-                .max_shared_bytes = family.backend == Backend::kAmd ? 65536 : 49152,
+                .max_shared_bytes = family.backend == Backend::kAmd ? 65536 : kLeastNvidiaSharedBytes,
                 .bytes_per_second = processor.gigabytes_per_second * 1e9,
                 .vector_operations_per_second = processor.vector_teraflops * 1e12,
                 .matrix_operations_per_second = processor.matrix_teraflops * 1e12};

@@ -60,6 +60,17 @@ std::string Target::driver() const {
   return kDrivers[static_cast<size_t>(backend)];
 }
 
+Features Target::needed_features() const {
+  if (!architecture.empty()) return {architecture};
+  Features needed = features;
+  // The compiler finds these out, and no driver lists them.
+  std::erase_if(needed, [](const std::string& feature) { return feature.starts_with("fragments-"); });
+  return needed;
+}
+
+// Vulkan passes their addresses as push constants, of which it promises 128 bytes.
+int Target::max_arguments() const { return backend == Backend::kVulkan && !has("constants256") ? 14 : 30; }
+
 Target target_for(const runtime::DeviceInfo& device) {
   if (device.driver == "vulkan") return vulkan_target_for(device);
   if (device.driver == "rocm" || device.driver == "cuda") return native_gpu_target_for(device);

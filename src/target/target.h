@@ -36,7 +36,9 @@ struct Target {
   bool is_gpu() const { return backend != Backend::kCpu; }
   std::string driver() const;
   // What a device must have to run the code.
-  std::set<std::string> needed_features() const { return architecture.empty() ? features : std::set{architecture}; }
+  std::set<std::string> needed_features() const;
+  // That a kernel may have, beside its workspace.
+  int max_arguments() const;
 };
 
 Target target_for(const runtime::DeviceInfo& device);

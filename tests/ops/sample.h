@@ -100,7 +100,7 @@ class Sample {
     const ops::Halves queries{linear(x, format, half * shape.sharing), linear(x, format, half * shape.sharing)};
     const ops::Halves keys{linear(x, format, half), linear(x, format, half)};
     ops::append(graph, paged.cache, paged.sequences, keys, rotation, linear(x, format, 2 * half));
-    return attend(ops::rotate(graph, queries, rotation), paged, shape);
+    return attend(ops::rotate(graph, queries, rotation, graph.operand_type), paged, shape);
   }
 
   void finish(const ir::Tensor& result) {

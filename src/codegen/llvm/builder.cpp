@@ -148,6 +148,16 @@ Value Builder::intrinsic(std::string_view name, std::vector<Type> overloads, std
   return LLVMBuildCall2(builder_, LLVMGlobalGetValueType(function), function, args.data(), args.size(), "");
 }
 
+Value Builder::assembly(std::string_view text, const std::string& constraints, Type result, std::vector<Value> args) {
+  std::vector<Type> parameters;
+  for (Value arg : args) parameters.push_back(LLVMTypeOf(arg));
+  Type type = LLVMFunctionType(result != nullptr ? result : LLVMVoidTypeInContext(context_), parameters.data(),
+                               parameters.size(), 0);
+  Value code = LLVMGetInlineAsm(type, text.data(), text.size(), constraints.data(), constraints.size(), 1, 0,
+                                LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(builder_, type, code, args.data(), args.size(), "");
+}
+
 Value Builder::splat(Value value, int lanes) {
   if (lanes == 1 || lanes_of(value) > 1) return value;
   Value empty = LLVMGetPoison(vector_of(LLVMTypeOf(value), lanes));

@@ -68,6 +68,9 @@ class Builder {
   // `overloads` are the types that LLVM spells in the intrinsic's name.
   Value intrinsic(std::string_view name, std::vector<Type> overloads, std::vector<Value> args);
 
+  // One instruction that LLVM has no intrinsic for. It stays in order with the others, and with accesses to memory.
+  Value assembly(std::string_view text, const std::string& constraints, Type result, std::vector<Value> args);
+
   // Leaves a vector as it is.
   Value splat(Value value, int lanes);
   Value lane(Value value, int index);

@@ -27,13 +27,18 @@ Value define_kernel(Builder& build, llvm_ir::Gpu& gpu, const ir::Kernel& kernel)
   Value function = build.begin_function(kernel.name, parameters);
   LLVMSetFunctionCallConv(function, vendor.kernel_convention);
   build.add_attribute(function, LLVMAttributeFunctionIndex, "convergent");
-  for (unsigned i = 1; i <= pointers; ++i) build.add_attribute(function, i, "noalias");
+  for (const ir::Buffer& buffer : kernel.buffers) {
+    // What an earlier launch may yet write must not look constant, or its loads could move above the wait.
+    if (buffer.argument >= 0 && (buffer.steady || !kernel.starts_early))
+      build.add_attribute(function, buffer.argument + 1, "noalias");
+  }
 
   llvm_ir::GpuTranslator translator(build, gpu, kernel, function);
   unsigned next = pointers;
   for (const ir::Expr& scalar : kernel.scalars) translator.set_variable(scalar->name, LLVMGetParam(function, next++));
   translator.set_variable(ir::kThreadId, read_id(build, vendor.thread_id, kernel.threads));
   translator.set_variable(ir::kGroupId, read_id(build, vendor.group_id, kernel.groups->bounds.high));
+  if (kernel.starts_early) gpu.admit_next_launch();
   translator.emit(kernel.body);
   LLVMBuildRetVoid(build.raw());
   return function;

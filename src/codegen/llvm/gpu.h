@@ -34,6 +34,7 @@ struct Vendor {
   const char* stack_layout = "";  // the part of LLVM's data layout that says where register buffers live
   // If not 0, a global access adds a 32-bit offset in bytes, and a constant below this, to a base that all share.
   int64_t offset_constants = 0;
+  int64_t most_static_shared_bytes = INT32_MAX;  // a kernel with more gets it all from the launch
   // Intrinsics. Those on floats are right to about an ulp, and take denormals as zero.
   std::string_view thread_id, group_id, exp2, reciprocal, square_root;
   bool overloads_floats = false;
@@ -65,7 +66,14 @@ class Gpu : public InstructionSet {
   virtual void start_loads() = 0;
   // Keeps the copies that take those loads' values, and so the wait for them, below this point.
   virtual void delay_copies() {}
-  // All the new sums. `registers` are the operands of an ir::Op::kMatrix.
+  // Lets the next launch start, and waits for the earlier ones.
+  virtual void admit_next_launch() {}
+  virtual void await_launches() {}
+  // Waits for asynchronous matrix instructions, and shows them what this thread has written to shared memory.
+  // `sums` are replaced with values that exist only from here on.
+  virtual void await_matrices(std::span<Value> /*sums*/) {}
+
+  // All the new sums. `registers` are the operands of an ir::Op::kMatrix; a tile is its address and its strides.
   virtual std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
                                                std::span<const Value> registers);
 

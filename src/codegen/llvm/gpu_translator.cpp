@@ -42,6 +42,15 @@ Value GpuTranslator::make_room(const ir::Buffer& buffer, Value function) {
   Value address = nullptr;
   if (buffer.scope == ir::Scope::kRegister) {
     address = LLVMBuildAlloca(b.raw(), words, "");
+  } else if (kernel_.shared_bytes() > gpu_.vendor().most_static_shared_bytes) {
+    constexpr const char* kName = "dynamic_shared";
+    if (dynamic_shared_bytes_ == 0) {
+      LLVMSetAlignment(
+          LLVMAddGlobalInAddressSpace(b.module(), LLVMArrayType2(b.integer_type(8), 0), kName, kSharedSpace),
+          kWidestAccess);
+    }
+    const int64_t offset = std::exchange(dynamic_shared_bytes_, dynamic_shared_bytes_ + buffer.bytes());
+    return b.advance(LLVMGetNamedGlobal(b.module(), kName), b.integer_type(8), b.integer(offset));
   } else {
     address = LLVMAddGlobalInAddressSpace(b.module(), words, cat("shared_", homes_.size()).c_str(), kSharedSpace);
     LLVMSetLinkage(address, LLVMInternalLinkage);
@@ -94,7 +103,7 @@ Value GpuTranslator::read(const ir::Expr& load) {
       build().load(vector_of(word, load->width), address_of(home, load->args[0], kWordBytes), kWordBytes * load->width);
   if (early_loads_.contains(load->id)) {
     words = LLVMBuildFreeze(build().raw(), words, "");
-  } else if (home.is_constant) {
+  } else if (home.is_constant && (home.buffer->steady || !kernel_.starts_early)) {
     build().annotate(words, "invariant.load", {});
   }
   cache().insert_wide(load, words);
@@ -144,6 +153,23 @@ void GpuTranslator::emit_loop(const ir::Loop& loop) {
   controls_.pop_back();
 }
 
+void GpuTranslator::emit_barrier(const ir::Barrier& barrier) {
+  if (barrier.awaits_launches) return gpu_.await_launches();
+  Builder& b = build();
+  std::vector<Value> places;
+  std::vector<Value> sums;
+  for (const std::string& name : std::exchange(running_sums_, {})) {
+    for (int64_t i = 0; i < homes_.at(name).buffer->shape[0]; ++i) {
+      places.push_back(address_of(homes_.at(name), i, kWordBytes));
+      sums.push_back(b.load(b.f32_type(), places.back(), kWordBytes));
+    }
+    cache().stored(name);
+  }
+  if (std::ranges::any_of(kernel_.instructions, &ir::MatrixInstruction::is_asynchronous)) gpu_.await_matrices(sums);
+  for (size_t i = 0; i < sums.size(); ++i) b.store(sums[i], places[i], kWordBytes);
+  Translator::emit_barrier(barrier);
+}
+
 void GpuTranslator::emit_when(const ir::When& when) {
   controls_.push_back(when.condition);
   Translator::emit_when(when);
@@ -190,8 +216,17 @@ Value GpuTranslator::reduce_lanes(const ir::Node& node) {
 Value GpuTranslator::multiply_matrices(const ir::Node& node) {
   std::vector<Value> registers;
   registers.reserve(node.args.size());
-  for (const ir::Expr& arg : node.args) registers.push_back(value_of(arg));
+  for (const ir::Expr& arg : node.args) {
+    if (arg->op != ir::Op::kTile) {
+      registers.push_back(value_of(arg));
+      continue;
+    }
+    const ir::Node& first = *arg->args[0];
+    registers.insert(registers.end(), {address_of(homes_.at(first.name), first.args[0] + first.integer, kWordBytes),
+                                       value_of(arg->args[1]), value_of(arg->args[2])});
+  }
   const std::vector<Value> sums = gpu_.multiply_matrices(kernel_.instruction(node.name), registers);
+  if (kernel_.instruction(node.name).is_asynchronous) running_sums_.insert(node.args.back()->name);
   ir::Node sibling = node;
   for (sibling.integer = 0; sibling.integer < std::ssize(sums); ++sibling.integer) {
     cache().insert(ir::make(sibling), sums[sibling.integer]);

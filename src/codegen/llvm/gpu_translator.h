@@ -25,6 +25,7 @@ class GpuTranslator final : public Translator {
   Value reduce_lanes(const ir::Node& node) override;
   Value multiply_matrices(const ir::Node& node) override;
   void emit_loop(const ir::Loop& loop) override;
+  void emit_barrier(const ir::Barrier& barrier) override;
   void emit_when(const ir::When& when) override;
 
   Value make_room(const ir::Buffer& buffer, Value function);
@@ -36,6 +37,8 @@ class GpuTranslator final : public Translator {
   Gpu& gpu_;
   const ir::Kernel& kernel_;
   std::unordered_map<std::string, Home> homes_;
+  int64_t dynamic_shared_bytes_ = 0;             // given out so far
+  std::set<std::string> running_sums_;           // of asynchronous instructions since the last barrier
   std::vector<ir::Expr> controls_;               // the conditions and extents around the current statement
   std::set<ir::ExprId> early_loads_;             // for a later turn of their loop
   std::set<const ir::Store*> last_early_loads_;  // the store that takes the last of each loop's

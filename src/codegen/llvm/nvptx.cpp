@@ -1,6 +1,7 @@
 #include <array>
 
 #include "codegen/llvm/gpu.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace treadle::codegen::llvm_ir {
@@ -15,6 +16,7 @@ constexpr std::array<MatrixIntrinsic, 3> kMatrices = {{
 }};
 
 constexpr Vendor kNvidia = {.kernel_convention = LLVMPTXKernelCallConv,
+                            .most_static_shared_bytes = 48 * 1024,
                             .thread_id = "llvm.nvvm.read.ptx.sreg.tid.x",
                             .group_id = "llvm.nvvm.read.ptx.sreg.ctaid.x",
                             .exp2 = "llvm.nvvm.ex2.approx.ftz.f",
@@ -23,6 +25,8 @@ constexpr Vendor kNvidia = {.kernel_convention = LLVMPTXKernelCallConv,
                             .matrices = kMatrices};
 
 constexpr int kLastLane = 31;
+// On one multiprocessor, at 64 registers each.
+constexpr int kThreadsWithRegistersToSpare = 1024;
 
 class Nvptx final : public Gpu {
  public:
@@ -31,9 +35,15 @@ class Nvptx final : public Gpu {
   // LLVM picks the first version of PTX that has the processor. Denormal floats are kept, since the switch that
   // flushes them also flushes halves.
   Machine machine_for(Value /*function*/, const ir::Kernel& kernel) override {
-    return {.triple = "nvptx64-nvidia-cuda",
-            .processor = target().architecture,
-            .attributes = {{"nvvm.reqntid", cat(kernel.threads)}}};
+    Machine machine{.triple = "nvptx64-nvidia-cuda",
+                    .processor = target().architecture,
+                    .attributes = {{"nvvm.reqntid", cat(kernel.threads)}}};
+    // A schedule with few groups counts on all running at once. Told so, the assembler uses the registers that this
+    // leaves.
+    const int64_t resident = ceil_div(kernel.groups->bounds.high, target().compute_units);
+    if (resident * kernel.threads <= kThreadsWithRegistersToSpare && kernel.instructions.empty())
+      machine.attributes["nvvm.minctasm"] = cat(resident);
+    return machine;
   }
 
   // A shuffle waits for every lane that it names, so it names only those that will come.
@@ -61,9 +71,69 @@ class Nvptx final : public Gpu {
     return sum;
   }
 
+  std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
+                                       std::span<const Value> registers) override {
+    return instruction.is_asynchronous ? start_multiplying(instruction, registers)
+                                       : Gpu::multiply_matrices(instruction, registers);
+  }
+
+  void await_matrices(std::span<Value> sums) override {
+    run("fence.proxy.async.shared::cta;");
+    const std::string wait = "wgmma.wait_group.sync.aligned 0;";
+    sums.empty() ? run(wait) : update(wait, sums, "", {});
+  }
+
+  void admit_next_launch() override { run("griddepcontrol.launch_dependents;"); }
+  void await_launches() override { run("griddepcontrol.wait;"); }
+
   void start_loads() override { build().intrinsic("llvm.nvvm.bar.warp.sync", {}, {build().integer(-1)}); }
 
   void barrier() override { build().intrinsic("llvm.nvvm.barrier.cta.sync.aligned.all", {}, {build().integer(0)}); }
+
+ private:
+  void run(std::string_view instruction) { build().assembly(instruction, "~{memory}", nullptr, {}); }
+
+  // An instruction that changes `sums` in place. They are its first operands, twice over, and `others` follow.
+  void update(const std::string& instruction, std::span<Value> sums, std::string_view constraints,
+              std::vector<Value> others) {
+    Builder& b = build();
+    std::vector<std::string> all(sums.size(), "=f");
+    for (size_t i = 0; i < sums.size(); ++i) all.push_back(cat(i));
+    others.insert(others.begin(), sums.begin(), sums.end());
+    std::vector<Type> types(sums.size(), b.f32_type());
+    Value result = b.assembly(instruction, cat(join(all, ","), constraints, ",~{memory}"),
+                              LLVMStructTypeInContext(b.context(), types.data(), types.size(), 0), others);
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] = LLVMBuildExtractValue(b.raw(), result, i, "");
+  }
+
+  // A descriptor counts in 16 bytes: the address, the step between blocks along k, and that along the rows.
+  Value descriptor_of(Value address, Value row_stride, Value k_stride) {
+    Builder& b = build();
+    const auto field = [&](Value halves, int bit) {
+      return b.with_constant(LLVMShl, b.cast(LLVMZExt, halves, b.integer_type(64)), bit - 3);
+    };
+    Value start = b.with_constant(
+        LLVMLShr, b.with_constant(LLVMAnd, b.cast(LLVMPtrToInt, address, b.integer_type(32)), 0x3FFFF), 4);
+    return b.binary(LLVMOr, b.cast(LLVMZExt, start, b.integer_type(64)),
+                    b.binary(LLVMOr, field(k_stride, 16), field(row_stride, 32)));
+  }
+
+  std::vector<Value> start_multiplying(const ir::MatrixInstruction& instruction, std::span<const Value> registers) {
+    constexpr size_t kWords = 4;
+    std::vector<Value> sums(registers.begin() + kWords + 3, registers.end());
+    std::vector<Value> operands(registers.begin(), registers.begin() + kWords);
+    operands.push_back(descriptor_of(registers[kWords], registers[kWords + 1], registers[kWords + 2]));
+    const auto list = [](size_t first, size_t count) {
+      std::vector<std::string> names;
+      for (size_t i = first; i < first + count; ++i) names.push_back(cat('$', i));
+      return join(names);
+    };
+    update(cat("wgmma.fence.sync.aligned;\n\twgmma.mma_async.sync.aligned.m64n", instruction.n, "k16.f32.f16.f16 {",
+               list(0, sums.size()), "}, {", list(2 * sums.size(), kWords), "}, ", list(2 * sums.size() + kWords, 1),
+               ", 1, 1, 1, 0;\n\twgmma.commit_group.sync.aligned;"),
+           sums, ",r,r,r,r,l", operands);
+    return sums;
+  }
 };
 
 }  // namespace

@@ -25,8 +25,7 @@ void Translator::emit(const ir::Body& body) {
     } else if (const auto* block = statement.as<ir::Block>()) {
       fail("block ", block->name, " has not been lowered to stores");
     } else {
-      instructions_.barrier();
-      cache_.barrier();
+      emit_barrier(*statement.as<ir::Barrier>());
     }
   }
 }
@@ -45,6 +44,11 @@ void Translator::emit_loop(const ir::Loop& loop) {
   if (loop.kind != ir::LoopKind::kSerial)
     fail("loop ", loop.name(), " has not been lowered to a serial loop, or on a CPU a vector loop");
   emit_range(loop, build_.integer(0), value_of(loop.extent));
+}
+
+void Translator::emit_barrier(const ir::Barrier& /*barrier*/) {
+  instructions_.barrier();
+  cache_.barrier();
 }
 
 void Translator::emit_when(const ir::When& when) { emit_branch(value_of(when.condition), when.body); }

@@ -37,6 +37,7 @@ class Translator {
   virtual Value reduce_lanes(const ir::Node& node) = 0;
   virtual Value multiply_matrices(const ir::Node& node) = 0;
   virtual void emit_loop(const ir::Loop& loop);
+  virtual void emit_barrier(const ir::Barrier& barrier);
   virtual void emit_when(const ir::When& when);
 
   Builder& build() const { return build_; }

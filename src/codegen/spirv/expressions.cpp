@@ -226,12 +226,45 @@ Id Expressions::tile(const ir::Node& node) {
   if (kernel_.subgroup_size != instruction.lanes) {
     fail(instruction.name, " needs subgroups of ", instruction.lanes, ", not ", kernel_.subgroup_size);
   }
+  if (!instruction.opaque && node.op == Op::kTile) return tile_of_registers(node);
+  if (node.op == Op::kMatrix && node.type != Type::kTile) return sum_in_register(node);
   if (node.op == Op::kMatrix) {
     return builder_.emit(spv::OpCooperativeMatrixMulAddKHR, sums,
                          {evaluate(node.args[0]), evaluate(node.args[1]), evaluate(node.args[2])});
   }
   if (node.integer != 2) return memory_.load_tile(node);
   return builder_.emit(spv::OpCompositeConstruct, sums, {evaluate(node.args[0])});
+}
+
+Id Expressions::tile_of_registers(const ir::Node& node) {
+  const Id type = types_.tile(kernel_.instruction(node.name), node.integer);
+  Id tile = builder_.emit(spv::OpUndef, type, {});
+  uint32_t place = 0;
+  const auto append = [&](Id element) { tile = builder_.emit(spv::OpCompositeInsert, type, {element, tile, place++}); };
+  for (const ir::Expr& held : node.args) {
+    if (held->type == Type::kF32) {
+      append(evaluate(held));
+      continue;
+    }
+    const Id pair = builder_.emit(spv::OpBitcast, types_.vector(types_.half(), 2), {evaluate(held)});
+    for (const uint32_t half : {0, 1}) append(builder_.emit(spv::OpCompositeExtract, types_.half(), {pair, half}));
+  }
+  return tile;
+}
+
+// The product is an expression of its own, so that all its registers share it.
+Id Expressions::sum_in_register(const ir::Node& node) {
+  const ir::MatrixInstruction& instruction = kernel_.instruction(node.name);
+  ir::Node product{.op = Op::kMatrix, .name = node.name};
+  auto next = node.args.begin();
+  for (const int64_t count :
+       {instruction.words(instruction.a), instruction.words(instruction.b), instruction.c.size()}) {
+    product.args.push_back(ir::make(
+        {.op = Op::kTile, .integer = std::ssize(product.args), .name = node.name, .args = {next, next + count}}));
+    next += count;
+  }
+  return builder_.emit(spv::OpCompositeExtract, types_.real(),
+                       {evaluate(ir::make(product)), static_cast<uint32_t>(node.integer)});
 }
 
 // One chain of additions, each of which a driver folds into the dot instruction before it.

@@ -30,6 +30,9 @@ class Expressions {
   Id round_to_half(Id value);
   Id halves_fma(const ir::Node& node);
   Id tile(const ir::Node& node);
+  // For an instruction whose layouts are known: a tile from this lane's registers, and a register of a product.
+  Id tile_of_registers(const ir::Node& node);
+  Id sum_in_register(const ir::Node& node);
   // `sum` may be 0 for none.
   Id add_dots(const ir::Node& dot, Id sum);
   Id reduce_lanes(const ir::Node& node, Id value);

@@ -7,16 +7,13 @@
 namespace treadle::codegen::spirv {
 namespace {
 
-// The least that Vulkan promises.
-constexpr size_t kPushConstantBytes = 128;
-
 // The addresses, the scalars, and the first group.
-std::vector<Id> read_push_constants(const ir::Kernel& kernel, Builder& builder, Types& types) {
+std::vector<Id> read_push_constants(const ir::Kernel& kernel, size_t most_bytes, Builder& builder, Types& types) {
   const size_t address_count = kernel.argument_count();
   const size_t word_count = kernel.scalars.size() + 1;
-  if (const size_t bytes = 8 * address_count + 4 * word_count; bytes > kPushConstantBytes) {
+  if (const size_t bytes = 8 * address_count + 4 * word_count; bytes > most_bytes) {
     fail("its ", address_count, " arguments and ", kernel.scalars.size(), " scalars need ", bytes,
-         " bytes of push constants, but Vulkan promises only ", kPushConstantBytes, "; fuse less into it");
+         " bytes of push constants, but the target has only ", most_bytes, "; fuse less into it");
   }
   Words members(address_count, types.vector(types.integer(), 2));
   members.insert(members.end(), word_count, types.integer());
@@ -67,8 +64,8 @@ void read_thread(const ir::Kernel& kernel, Builder& builder, Types& types, Input
 
 }  // namespace
 
-Inputs read_inputs(const ir::Kernel& kernel, Builder& builder, Types& types) {
-  const std::vector<Id> constants = read_push_constants(kernel, builder, types);
+Inputs read_inputs(const ir::Kernel& kernel, size_t push_constant_bytes, Builder& builder, Types& types) {
+  const std::vector<Id> constants = read_push_constants(kernel, push_constant_bytes, builder, types);
   auto next = constants.begin() + kernel.argument_count();
   Inputs inputs{.addresses = {constants.begin(), next}};
   for (const ir::Expr& scalar : kernel.scalars) inputs.variables[scalar->name] = *next++;

@@ -20,6 +20,6 @@ struct Inputs {
 };
 
 // Call it before emitting any statement.
-Inputs read_inputs(const ir::Kernel& kernel, Builder& builder, Types& types);
+Inputs read_inputs(const ir::Kernel& kernel, size_t push_constant_bytes, Builder& builder, Types& types);
 
 }  // namespace treadle::codegen::spirv

@@ -108,7 +108,9 @@ class Statements {
 void emit_body(const ir::Kernel& kernel, const target::Target& target, Builder& builder) {
   if (!kernel.instructions.empty()) builder.allow_matrices();
   Types types(builder);
-  Statements(kernel, target, builder, types, read_inputs(kernel, builder, types)).emit(kernel.body);
+  Statements(kernel, target, builder, types,
+             read_inputs(kernel, target.has("constants256") ? 256 : 128, builder, types))
+      .emit(kernel.body);
 }
 
 }  // namespace treadle::codegen::spirv

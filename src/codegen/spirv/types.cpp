@@ -14,7 +14,7 @@ Id Types::half() {
 }
 
 Id Types::tile(const ir::MatrixInstruction& instruction, int64_t operand) {
-  if (!instruction.opaque || instruction.element != ir::Element::kF16) {
+  if (!instruction.name.starts_with("cooperative") || instruction.element != ir::Element::kF16) {
     fail("Vulkan has no instruction ", instruction.name, "; schedule it with a cooperative matrix of f16");
   }
   const std::array uses = {spv::CooperativeMatrixUseMatrixAKHR, spv::CooperativeMatrixUseMatrixBKHR,

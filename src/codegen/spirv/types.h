@@ -20,7 +20,7 @@ class Types {
   Id real() { return type(spv::OpTypeFloat, {32}); }
   // Arithmetic on it rounds to nearest even.
   Id half();
-  // `operand` is 0 for a, 1 for b and 2 for c. Throws unless the instruction is opaque.
+  // `operand` is 0 for a, 1 for b and 2 for c. Throws unless the instruction is a cooperative one.
   Id tile(const ir::MatrixInstruction& instruction, int64_t operand);
   // For kBool, kI32 and kF32.
   Id of(ir::Type value_type);

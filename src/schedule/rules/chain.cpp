@@ -26,14 +26,11 @@ std::optional<Chain> match_chain(const Scheduler& s) {
 // How many turns of each row axis a group takes: only of those axes along which the second operand stays the same.
 std::vector<int64_t> row_tile(const Scheduler& s, const Chain& chain, int64_t budget) {
   const ir::Definition mixed = s.definition(chain.mixed);
-  const std::set<Name> scores = s.writes(chain.scores);
+
   std::vector<int64_t> tile(mixed.spatial.size() - 1, 1);
   for (size_t i = tile.size(); i-- > 0;) {
     const ir::Loop& axis = mixed.spatial[i];
-    const bool shared = std::ranges::none_of(factors_of(mixed.block.assignments[0].value), [&](const ir::Expr& factor) {
-      return factor->op != ir::Op::kExp && uses(factor, axis.name());
-    });
-    if (!shared || uses(mixed.reduction[0].extent, axis.name())) continue;
+    if (!rows_share_operands(s, chain, i)) continue;
     tile[i] = as_integer(axis.extent) ? divisor_up_to(axis.extent->integer, budget)
                                       : std::min(budget, axis.extent->bounds.high);
     budget /= tile[i];
@@ -58,7 +55,8 @@ class ChainRule {
       const std::vector<int64_t> rows = row_tile(s, chain_, budget_);
       crowded_ = std::accumulate(rows.begin(), rows.end(), int64_t{1}, std::multiplies()) > 2;
       threads_ = std::min<int64_t>(s.target.max_threads, s->choose("chain.threads", {64, 128, 256, 512}, 256));
-      tile_ = s->choose("chain.tile", {32, 64, 128, 256}, threads_ / (crowded_ ? 4 : 2));
+      tile_ = s->choose("chain.tile", {32, 64, 128, 256},
+                        threads_ / (crowded_ || s.extent(s.axes(chain_.mixed).reduction) < kLongPass ? 4 : 2));
       run_ = std::gcd<int64_t>(width_, 8);
       column_lanes_ = std::min(threads_, power_of_two_above(width_ / run_));
       position_lanes_ = std::min({threads_ / column_lanes_, s.lanes(), tile_});
@@ -69,26 +67,16 @@ class ChainRule {
   }
 
   void apply() {
-    const std::optional<Chain> combining = cut_into_parts(row_tile(s_, chain_, budget_));
-    const std::vector<int64_t> tile = row_tile(s_, chain_, budget_);
-    const Axes output = s_.axes(chain_.output);
-    Names outer;
-    Names inner;
-    for (size_t i = 0; i < rank_; ++i) {
-      const Names parts = s_->split(output.spatial[i], {tile[i]});
-      // The first axis varies fastest, so that neighbouring groups read the same operands.
-      outer.insert(outer.begin(), parts[0]);
-      inner.push_back(parts[1]);
-    }
-    s_->reorder(outer + inner);
-    const Name group = s_->fuse(outer);
-    s_->parallel(group);
-    for (const Name& block : {chain_.mixed, chain_.total, chain_.peak}) s_->compute_full_tile_at(block, group);
+    const std::vector<int64_t> rows = row_tile(s_, chain_, budget_);
+    const bool has_few_sequences = rows[0] == 1 && s_.extent(s_.axes(chain_.mixed).spatial[0]) <= 4;
+    if (has_few_sequences && cut_into_parts(s_, chain_, group_count(rows), tile_, kMostParts)) ++rank_;
+    std::map<Name, Axes> outputs;
+    const Name group = make_groups(s_, chain_, row_tile(s_, chain_, budget_), outputs);
     const Names pass = s_->online(chain_.peak, tile_);
     s_->compute_full_tile_at(chain_.scores, pass[0]);
 
     for (const Name& block : s_.blocks_in(group)) {
-      const Axes axes = block == chain_.output ? Axes{inner + Names{output.spatial.back()}} : s_.axes(block);
+      const Axes axes = outputs.contains(block) ? outputs[block] : s_.axes(block);
       if (block == chain_.scores) {
         gpu_ ? scores_on_gpu(axes) : scores_on_cpu(axes);
       } else if (block == pass[1]) {
@@ -100,11 +88,10 @@ class ChainRule {
       }
     }
     if (gpu_) s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1}, 0));
-    if (combining) combine(*combining);
   }
 
  private:
-  static constexpr int64_t kLongPass = 1024;
+  static constexpr int64_t kMostParts = 32;
 
   int64_t group_count(const std::vector<int64_t>& tile) const {
     const Axes mixed = s_.axes(chain_.mixed);
@@ -115,43 +102,12 @@ class ChainRule {
 
   // Rows that share a group share its loads, but that is no gain while most of the device has no group.
   int64_t rows_on_gpu() const {
-    constexpr int64_t kMostParts = 32;
     const int64_t parts = s_.extent(s_.axes(chain_.mixed).reduction) < kLongPass ? 1 : kMostParts;
     int64_t rows = 4;
     while (rows > 1 && group_count(row_tile(s_, chain_, rows)) * parts < s_.target.compute_units) rows /= 2;
     return rows;
   }
 
-  // Returns the old blocks, which now combine the parts.
-  std::optional<Chain> cut_into_parts(const std::vector<int64_t>& tile) {
-    const Axes mixed = s_.axes(chain_.mixed);
-    const int64_t groups = group_count(tile);
-    if (!gpu_ || s_.extent(mixed.reduction) < kLongPass || s_.extent(mixed.spatial[0]) > tile[0] * 4 || tile[0] > 1)
-      return {};
-    const int64_t fit =
-        std::clamp<int64_t>(power_of_two_above(ceil_div(s_.target.compute_units * 3 / 2, groups)), 1, 32);
-    const int64_t parts = s_->choose("chain.parts", {1, 2, 4, 8, 16, 32, 64}, fit);
-    if (parts == 1) return {};
-    const Chain whole = chain_;
-    const Names shares = s_->rfactor_online(chain_.peak, parts, tile_);
-    const bool total_first = s_.axes(shares[1]).spatial.size() < s_.axes(shares[2]).spatial.size();
-    chain_ = {whole.scores, shares[0], shares[total_first ? 1 : 2], shares[total_first ? 2 : 1], shares[3]};
-    ++rank_;
-    return whole;
-  }
-
-  // Each thread makes one element.
-  void combine(const Chain& blocks) {
-    const Names loops = s_.axes(blocks.output).spatial;
-    const Names d = s_->split(loops.back(), {std::min<int64_t>(64, power_of_two_above(width_))});
-    s_->parallel(s_->fuse(Names(loops.begin(), loops.end() - 1) + Names{d[0]}));
-    s_.to_lanes(d[1]);
-    for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) s_->compute_full_tile_at(block, d[1]);
-    for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) {
-      const Axes axes = s_.axes(block);
-      s_->unroll(axes.spatial + Names{axes.reduction});
-    }
-  }
   // Every thread keeps every row's state.
   void row_state(const Axes& axes) {
     s_->unroll(axes.spatial);

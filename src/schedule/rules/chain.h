@@ -2,9 +2,13 @@
 // second operand; an output that combines the sums.
 #pragma once
 
+#include <map>
+
 #include "schedule/rules/scheduler.h"
 
 namespace treadle::schedule {
+
+inline constexpr int64_t kLongPass = 1024;
 
 struct Chain {
   Name scores;
@@ -12,7 +16,19 @@ struct Chain {
   Name total;
   Name mixed;
   Name output;
+  Name state_output;  // of a part of the pass: it stores the peak and the total
 };
+
+// Whether the second operand and the length stay the same along that axis of the rows.
+bool rows_share_operands(const Scheduler& s, const Chain& chain, size_t axis);
+
+// Where `groups` are too few for a long pass, cuts it into parts, which become a first axis of `chain`'s rows. The old
+// blocks then combine the parts, in a launch of their own. Returns whether it did so.
+bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts);
+
+// Gives each group a `tile` of the output's first axes, and makes it compute their peak and sums. `outputs` gets the
+// loops that are left of each block that stores.
+Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs);
 
 // Returns false, and changes nothing, unless the operands are f16 and the shapes fit the target's instruction.
 bool schedule_chain_on_matrix_cores(Scheduler& s, const Chain& chain);

@@ -74,14 +74,14 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   // The tokens of one pass over the weights should stay in the second-level cache.
   const int64_t token_bytes = s.extent(roles_of(s, product.sum).depth) * 4 / (factored ? 3 : 1);
   const int64_t block_bytes = s->choose("cpu.block_kb", {128, 256, 512, 1024}, 256) * 1024;
-  const int64_t tiles = has_uneven_tokens(s, product)
+  const bool uneven = has_uneven_tokens(s, product);
+  const int64_t tiles = uneven
                             ? 1
                             : std::clamp<int64_t>(block_bytes / (token_bytes * tile),
                                                   std::min<int64_t>(4, ceil_div(tokens, tile)), ceil_div(tokens, tile));
 
   const std::vector<Names> t = split_tokens(s, out, {tiles, tile});
   const Names n = s->split(out.row, {1, vectors, lanes});
-  const bool uneven = has_uneven_tokens(s, product);
   s->reorder((uneven ? Names{n[0]} + t[0] : t[0] + Names{n[0]}) + t[1] + Names{n[1]} + t[2] + Names{n[2], n[3]});
   s->parallel(s->fuse(out.batch + (uneven ? Names() : t[0]) + Names{n[0]}));
   s->unroll(t[2] + Names{n[2]});
@@ -120,7 +120,8 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const bool factored = !product.dots.empty();
   const Roles out = roles_of(s, product.output);
   const int64_t run = factored ? 1 : 128 / narrowest_operand_bits(s, product.sum);
-  const int64_t lanes = lanes_for(ceil_div(s.extent(roles_of(s, product.sum).depth), run), s.lanes());
+  const int64_t lanes = lanes_for(ceil_div(s.extent(roles_of(s, product.sum).depth), run),
+                                  std::min(s.lanes(), s->choose("gpu.lanes", {4, 8, 16, 32, 64}, s.lanes())));
   const int64_t teams = threads / lanes;
   const int64_t tile = std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, 8));
   const int64_t together =
@@ -133,12 +134,14 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   Name group = s->fuse(out.batch + Names{n[0]} + (has_uneven_tokens(s, product) ? Names() : t[0]));
   s->parallel(group);
   s->bind(n[2], lanes);
-  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1, 2}, 0));
+  const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
+  // A kernel that starts early can load its first weights while it waits, if they fit in registers.
+  const bool has_room = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2) <= 8;
+  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, s->kernel().starts_early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
 
   s->compute_full_tile_at(product.sum, n[2]);
   const Roles r = roles_of(s, product.sum);
-  const int64_t steps = ceil_div(s.extent(r.depth), lanes * run);
   // Terms of one turn. Their operands may all be loaded at once, and must fit in registers.
   constexpr int64_t kMostUnrolled = 64;
   const int64_t most = s->choose(
@@ -150,13 +153,28 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   s->unroll(Names{k[1], k[3]} + points);
   s->pad(product.sum);
   s.reduce_across_lanes(k[2]);
-  const auto wide = [](const ir::Buffer&) { return 16; };
-  s.pack_operands(product.sum, wide);
+  // Scales that stay in the order of k take more loads here, and fewer sectors where a tile of rows reads them.
+  const bool in_order = factored && s->choose("gpu.scales_in_order", {0, 1}, 0) == 1;
+  s.pack_operands(product.sum, [=](const ir::Buffer&) { return in_order ? 0 : 16; });
   if (factored) {
     s->compute_full_tile_at(product.dots, k[2]);
     schedule_dots(s, product.dots, 1, 16);
   }
   return group;
+}
+
+// With `staged`, every group computes the blocks that are still at the root, so there are few groups, and large ones.
+void schedule_all_on_gpu(Scheduler& s, const std::vector<Product>& products, int64_t rows, bool staged) {
+  const int64_t threads =
+      std::min<int64_t>(s.target.max_threads, s->choose("gpu.threads", {64, 128, 256, 512, 1024}, staged ? 512 : 128));
+  const int64_t groups =
+      s.target.compute_units * s->choose("gpu.groups_per_unit", {1, 2, 3, 4, 6, 8, 16, 1024}, staged ? 2 : 1024);
+  Names group_loops;
+  for (const Product& product : products) {
+    const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
+    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
+  }
+  for (const Name& loop : staged ? group_loops : Names()) s.stage_in_group(s.root_blocks(), loop, threads);
 }
 
 int64_t bytes_of(const Scheduler& s, const Names& blocks) {
@@ -182,6 +200,8 @@ bool schedule_contractions(Scheduler& s) {
 
   const bool on_matrix_cores =
       std::ranges::all_of(products, [&](const Product& p) { return suits_matrix_instruction(s, p); });
+  if (on_matrix_cores) split_along_depth(s, products);
+
   Names own;
   int64_t rows = 0;
   for (Product& product : products) {
@@ -206,24 +226,11 @@ bool schedule_contractions(Scheduler& s) {
                          std::ranges::none_of(before, [&](const Name& block) { return s.writes_argument(block); });
   const bool staged = can_stage && s->choose("gpu.stage_prologue", {0, 1}, 1) == 1;
   if (!staged) schedule_rows(s, before);
-  const int64_t threads = std::min<int64_t>(
-      s.target.max_threads, s->choose("gpu.threads", {64, 128, 256, 512, 1024}, staged && !before.empty() ? 512 : 128));
-  const int64_t groups = s.target.compute_units * s->choose("gpu.groups_per_unit", {1, 2, 3, 4, 8, 16, 1024},
-                                                            staged && !before.empty() ? 2 : 1024);
-  std::vector<Name> group_loops;
-  for (const Product& product : products) {
-    if (on_matrix_cores) {
-      schedule_on_matrix_cores(s, product, rows);
-    } else if (s.target.is_gpu()) {
-      const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
-      group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
-    } else {
-      schedule_on_cpu(s, product);
-    }
-  }
-  for (const Name& loop : staged ? group_loops : Names()) {
-    Names remaining = s.root_blocks();
-    s.stage_in_group(remaining, loop, threads);
+  if (s.target.is_gpu() && !on_matrix_cores) {
+    schedule_all_on_gpu(s, products, rows, staged && !before.empty());
+  } else {
+    for (const Product& product : products)
+      on_matrix_cores ? schedule_on_matrix_cores(s, product, rows) : schedule_on_cpu(s, product);
   }
   for (const Name& block : after) schedule_rows(s, {block});
   return true;

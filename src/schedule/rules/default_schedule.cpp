@@ -5,6 +5,7 @@
 namespace treadle::schedule {
 
 void apply_default_schedule(Schedule& schedule, const target::Target& target) {
+  if (target.has("early-start") && schedule.choose("gpu.early_start", {0, 1}, 1) == 1) schedule.start_early();
   Scheduler scheduler(schedule, target);
   if (!schedule_chain(scheduler) && !schedule_contractions(scheduler))
     schedule_rows(scheduler, scheduler.root_blocks());

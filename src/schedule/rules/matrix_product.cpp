@@ -6,12 +6,15 @@
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
 #include "support/arithmetic.h"
+#include "support/error.h"
 #include "target/instructions.h"
 
 namespace treadle::schedule {
 namespace {
 
 using Side = MatrixTiles::Side;
+
+constexpr int64_t kMostSums = 128;
 
 struct Tiling {
   Side tokens;
@@ -20,30 +23,52 @@ struct Tiling {
   int64_t threads = 1;
 };
 
+// An asynchronous instruction takes all the tokens of its tile at once.
+const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product) {
+  const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, ir::Element::kF16);
+  const auto is_offered = [&](const ir::MatrixInstruction& row) {
+    return row.is_asynchronous && s.target.has(row.feature);
+  };
+  if (std::ranges::none_of(target::matrix_instructions(), is_offered) ||
+      s.extent(roles_of(s, product.sum).depth) % 32 != 0 || s->choose("matrix.asynchronous", {0, 1}, 1) == 0) {
+    return *chosen;
+  }
+  const int64_t tokens =
+      std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, 128), power_of_two_above(token_count(s, product)));
+  for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
+    if (is_offered(row) && (!chosen->is_asynchronous || row.n <= tokens)) chosen = &row;
+  }
+  return *chosen;
+}
+
 Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction, int64_t all_rows) {
   const int64_t tokens = token_count(s, product);
   const int64_t sums = sum_count(s, product);
   const int64_t lanes = instruction.lanes;
+  const bool whole = instruction.is_asynchronous;
   // The decoded operand should be the larger one, since its registers can be had in any order.
-  const bool swaps = s->choose("matrix.swap", {0, 1}, instruction.m > instruction.n ? 1 : 0) == 1;
+  const bool swaps = whole || s->choose("matrix.swap", {0, 1}, instruction.m > instruction.n ? 1 : 0) == 1;
   const int64_t least_tokens = swaps ? instruction.n : instruction.m;
   const int64_t least_rows = swaps ? instruction.m : instruction.n;
 
-  const int64_t wanted_tokens = s->choose("matrix.tokens", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 64));
+  const int64_t wanted_tokens =
+      whole ? least_tokens : s->choose("matrix.tokens", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 64));
   const int64_t own_tokens = std::max(std::min(wanted_tokens, power_of_two_above(tokens)), least_tokens);
   const int64_t token_groups = std::min(ceil_div(power_of_two_above(tokens), own_tokens),
                                         s->choose("matrix.token_subgroups", {1, 2, 4}, instruction.opaque ? 2 : 1));
-  int64_t own_rows = std::max(
-      s->choose("matrix.rows", {16, 32, 64}, std::min<int64_t>(2 * lanes, 32)) / power_of_two_above(sums), least_rows);
-  int64_t row_groups =
-      std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, 4), s.target.max_threads / lanes / token_groups);
+  const int64_t asked_rows = s->choose("matrix.rows", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 32));
+  int64_t own_rows = std::max(asked_rows / power_of_two_above(sums), least_rows);
+  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, whole ? 2 : 4),
+                                s.target.max_threads / lanes / token_groups);
+  if (own_rows * own_tokens * sums > kMostSums * lanes) fail("a lane would hold more than ", kMostSums, " sums");
+
   // Smaller tiles, until most of the device has work.
   const auto too_few = [&] {
     return ceil_div(tokens, own_tokens * token_groups) * all_rows / (own_rows * row_groups * sums) <
            s.target.compute_units * 3 / 4;
   };
   while (own_rows > least_rows && too_few()) own_rows /= 2;
-  while (row_groups > 2 && too_few()) row_groups /= 2;
+  while (row_groups > (whole ? 1 : 2) && too_few()) row_groups /= 2;
 
   const int bits = narrowest_operand_bits(s, product.sum);
   const int64_t run = std::min(128 / bits, 32);
@@ -72,8 +97,32 @@ bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
          });
 }
 
+void split_along_depth(Scheduler& s, std::span<Product> products) {
+  constexpr int64_t kTile = 128;
+  constexpr int64_t kShortestPart = 256;
+  int64_t groups = 0;
+  for (const Product& product : products) {
+    if (has_uneven_tokens(s, product)) return;
+    groups += batch_size(s, product) * ceil_div(token_count(s, product), kTile) *
+              ceil_div(s.extent(roles_of(s, product.sum).row) * sum_count(s, product), kTile);
+  }
+  const int64_t depth = s.extent(roles_of(s, products[0].sum).depth);
+  if (depth % kTile != 0 || depth < 2 * kShortestPart) return;
+  // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
+  const bool streams = token_count(s, products[0]) <= 32;
+  const int64_t fit = streams ? std::clamp<int64_t>(power_of_two_above(s.target.compute_units / groups), 1, 8) : 1;
+  const int64_t parts =
+      divisor_up_to(depth / kTile, std::min(s->choose("matrix.parts", {1, 2, 4, 8, 16}, fit), depth / kShortestPart));
+  for (Product& product : products) {
+    if (parts == 1 || s.extent(roles_of(s, product.sum).depth) != depth) continue;
+    const Name partial = s->split_sum(product.sum, parts)[0];
+    s->inline_block(product.sum);
+    product = {.sum = partial, .output = s->cache_write(partial)};
+  }
+}
+
 void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows) {
-  const ir::MatrixInstruction& instruction = *best_matrix_instruction(s.target, ir::Element::kF16);
+  const ir::MatrixInstruction& instruction = choose_instruction(s, product);
   const MatrixTiles tiles(s, instruction);
   const Tiling tiling = choose_tiling(s, product, instruction, rows);
 
@@ -101,10 +150,14 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
   const Roles r = roles_of(s, product.sum);
   s->unroll(r.batch);
   const Name step = tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth);
+  const int64_t bytes = 2 * tiling.tokens.size * tiling.depth.size;
+  const bool alternates = s->choose("matrix.alternate", {0, 1},
+                                    !instruction.opaque && 2 * bytes <= s.target.max_shared_bytes * 2 / 3 ? 1 : 0) == 1;
   for (const Name& copy : copies) {
     const bool is_x = &copy == copies.data();
     s->compute_full_tile_at(copy, step);
     s->set_scope(copy, ir::Scope::kShared);
+    if (alternates) s->alternate(copy);
     tiles.lay_out(copy, is_x ? tiling.tokens : tiling.rows, tiling.depth);
     tiles.fill(copy, 1, is_x ? 8 : tiling.depth.run, tiling.threads);
   }

@@ -46,20 +46,22 @@ int64_t MatrixTiles::run_of(const Depth& depth) const {
 
 Names MatrixTiles::distribute(const Name& loop, const Side& side) const {
   std::vector<Digit> digits = {{.extent = side.subgroups, .thread_stride = side.subgroups > 1 ? side.thread_stride : 0},
-                               {.extent = side.size / side.subgroups / size_of(side)}};
+                               {.extent = side.size / side.subgroups / size_of(side) / side.run}};
   std::ranges::copy(digits_of(instruction_.c, side.dimension), std::back_inserter(digits));
+  digits.push_back({.extent = side.run});
   const Names loops = s_->distribute(loop, digits);
   Names lanes;
   for (size_t i = 2; i < digits.size(); ++i) {
     if (digits[i].thread_stride != 0) lanes.push_back(loops[i]);
   }
+  if (side.subgroups > 1) lanes.push_back(loops[0]);
   return lanes;
 }
 
 Name MatrixTiles::multiply(const Name& outer_loop, const Side& outer, const Name& inner_loop, const Side& inner,
                            const Name& k, const Depth& depth) const {
   const auto cut = [&](const Name& loop, const Side& side) {
-    return s_->split(loop, {side.size / side.subgroups / size_of(side), size_of(side)});
+    return s_->split(loop, {side.size / side.subgroups / size_of(side) / side.run, size_of(side), side.run});
   };
   const Names a = cut(outer_loop, outer);
   const Names b = cut(inner_loop, inner);
@@ -74,7 +76,7 @@ Name MatrixTiles::multiply(const Name& outer_loop, const Side& outer, const Name
   Names within = depth.interleaved ? Names{d[5], d[7], d[6]} : Names{d[5], d[6], d[7]};
   within.insert(within.begin() + (lane.stride == 2 ? 2 : lane.stride == 4 ? 1 : 0), d[2]);
   const Names points = outer.dimension == 0 ? Names{a[2], b[2]} : Names{b[2], a[2]};
-  const Names unrolled = {d[1], d[3], a[1], d[4], b[1]};
+  const Names unrolled = {d[1], d[3], a[1], d[4], a[3], b[1], b[3]};
   s_->reorder(Names{d[0], a[0], b[0]} + unrolled + points + within);
   s_.to_lanes(a[0], outer.thread_stride);
   s_.to_lanes(b[0], inner.thread_stride);
@@ -91,6 +93,20 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
   const int64_t padding = buffer.scope == ir::Scope::kShared ? kChunk : 0;
   std::vector<Digit> digits;
   for (int batch = 0; batch < row; ++batch) digits.push_back({batch, 1, buffer.shape[batch]});
+  if (instruction_.is_asynchronous) {
+    const int64_t run = run_of(depth);
+    const Digit half = {k, depth.interleaved ? 1 : 2, 2};
+    const int64_t block = buffer.scope == ir::Scope::kShared ? kChunk : 1;
+    digits.insert(digits.end(), {{row, block, ceil_div(buffer.shape[row], block)},
+                                 {k, run * depth_lanes(), buffer.shape[k] / (run * depth_lanes())},
+                                 {k, 4, run / 4},
+                                 half,
+                                 {row, 1, block},
+                                 {k, run, depth_lanes()},
+                                 {k, 3 - half.stride, 2}});
+    std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
+    return s_->set_layout(name, {digits});
+  }
   if (instruction_.opaque && k_first) {
     digits.insert(digits.end(), {{k, 1, buffer.shape[k]}, {row, 1, buffer.shape[row] + padding}});
     return s_->set_layout(name, {digits});
@@ -125,6 +141,9 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
 
 void MatrixTiles::fill(const Name& block, int64_t rows, int64_t run, int64_t threads) const {
   const ir::Buffer buffer = s_->kernel().buffer(block);
+  // There a thread takes 16 bytes of the layout, and not a run of the source.
+  const size_t own_digits = instruction_.is_asynchronous ? 2 : 0;
+  if (own_digits != 0) rows = run = 1;
   const Names loops = s_.axes(block).spatial;
   std::vector<std::pair<ptrdiff_t, Name>> coarse;
   Names own;
@@ -148,6 +167,8 @@ void MatrixTiles::fill(const Name& block, int64_t rows, int64_t run, int64_t thr
   Names points;
   for (const auto& [place, loop] : coarse) points.push_back(loop);
   s_->reorder(points + own);
+  own.insert(own.begin(), points.end() - static_cast<ptrdiff_t>(own_digits), points.end());
+  points.resize(points.size() - own_digits);
   const Name fused = s_->fuse(points);
   const Names parts = s_->split(fused, {std::min(threads, power_of_two_above(s_.extent(fused)))});
   s_->unroll(Names{parts[0]} + own);

@@ -18,6 +18,7 @@ class MatrixTiles {
     int64_t size = 1;
     int64_t subgroups = 1;
     int64_t thread_stride = 0;  // between those subgroups
+    int64_t run = 1;            // neighbours that a lane gets, in as many instructions
   };
   struct Depth {
     int64_t size = 1;
@@ -29,7 +30,8 @@ class MatrixTiles {
 
   // The lanes that hold different k of one row.
   int64_t depth_lanes() const;
-  // Gives a loop over `side` to the lanes that hold its sums. Returns the loops that are bound to lanes.
+  // Gives a loop over `side` to the lanes that hold its sums. Returns the loops that are bound to threads,
+  // the subgroups last.
   Names distribute(const Name& loop, const Side& side) const;
   // Schedules a product's three loops, where `outer` is reused across `inner`. Returns the loop over tiles of k.
   Name multiply(const Name& outer_loop, const Side& outer, const Name& inner_loop, const Side& inner, const Name& k,

@@ -132,6 +132,8 @@ void Api::check_release() {
   const std::pair release(number / facts.major_unit, number % facts.major_unit / facts.minor_unit);
   release_ = cat(facts.product, ' ', release.first, '.', release.second);
   if (release < facts.oldest_release) fail(release_, " is too old; ", facts.how_to_install);
+  if (!is_hip() && release >= std::pair(12, 3))
+    cuda_launch_with = reinterpret_cast<CudaLaunchWith>(dlsym(library_, "cuLaunchKernelEx"));
 }
 
 std::string Api::describe(Result result) const {

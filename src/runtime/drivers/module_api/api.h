@@ -25,6 +25,9 @@ class Api : public EntryPoints {
   // Throws unless `result` is a success. `action` completes "could not ...".
   void check(Result result, std::string_view action) const;
 
+  // Null before CUDA 12.3, whose graphs are the first to keep an early start.
+  CudaLaunchWith cuda_launch_with = nullptr;
+
  private:
   void find_entry_points();
   void find_devices();

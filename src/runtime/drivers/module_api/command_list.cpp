@@ -19,6 +19,7 @@ constexpr size_t kIssueMicroseconds = 8;
 struct Launch {
   const GpuKernel* kernel = nullptr;
   unsigned groups = 0;
+  bool starts_early = false;
   std::vector<void*> addresses;
   std::vector<int32_t> scalars;
   std::vector<void*> arguments;  // point into the two above
@@ -73,6 +74,8 @@ class GpuCommandList final : public CommandList {
     for (const int32_t scalar : scalars) launch.scalars.push_back(scalar);
     for (void*& address : launch.addresses) launch.arguments.push_back(static_cast<void*>(&address));
     for (int32_t& scalar : launch.scalars) launch.arguments.push_back(&scalar);
+    launch.starts_early = info.starts_early && api_.cuda_launch_with != nullptr && !commands_.empty() &&
+                          std::holds_alternative<Launch>(commands_.back());
     if (groups > 0) commands_.emplace_back(std::move(launch));
   }
 
@@ -140,8 +143,17 @@ class GpuCommandList final : public CommandList {
 
   void issue(Launch& launch) {
     const GpuKernel& kernel = *launch.kernel;
-    const Result result = api_.launch(kernel.function, launch.groups, 1, 1, kernel.info.threads, 1, 1, 0,
-                                      context_.stream(), launch.arguments.data(), nullptr);
+    const auto threads = static_cast<unsigned>(kernel.info.threads);
+    Result result = kSuccess;
+    if (launch.starts_early) {
+      CudaEarlyStart early;
+      const CudaLaunch how{{launch.groups, 1, 1}, {threads, 1, 1}, kernel.dynamic_shared_bytes,
+                           context_.stream(),     &early,          1};
+      result = api_.cuda_launch_with(&how, kernel.function, launch.arguments.data(), nullptr);
+    } else {
+      result = api_.launch(kernel.function, launch.groups, 1, 1, threads, 1, 1, kernel.dynamic_shared_bytes,
+                           context_.stream(), launch.arguments.data(), nullptr);
+    }
     if (result != kSuccess) context_.check(result, cat("launch kernel ", kernel.info.entry));
   }
   void issue(const Copy& copy) { context_.check(context_.copy(copy.to, copy.from, copy.bytes), "copy memory"); }

@@ -23,7 +23,7 @@ void add_amd_facts(const std::string& processor, DeviceInfo& info) {
   if (processor.starts_with("gfx1")) info.compute_units *= 2;
 }
 
-void add_nvidia_facts(int capability, DeviceInfo& info) {
+void add_nvidia_facts(const Api& api, int capability, DeviceInfo& info) {
   constexpr std::array kVersions = {80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
   if (capability < kVersions.front()) {
     fail(info.name, " is sm_", capability, ", and sm_", kVersions.front(), " or later is needed; use --device vulkan");
@@ -32,6 +32,7 @@ void add_nvidia_facts(int capability, DeviceInfo& info) {
   for (const int version : kVersions) {
     if (version <= capability) info.features.insert(cat("sm_", version));
   }
+  if (capability == 90 && api.cuda_launch_with != nullptr) info.features.insert("sm_90a");
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ DeviceInfo describe_gpu(const Api& api, int device) {
     add_amd_facts(api.processor(device), info);
   } else {
     add_nvidia_facts(
-        10 * api.attribute(kComputeCapabilityMajor, device) + api.attribute(kComputeCapabilityMinor, device), info);
+        api, 10 * api.attribute(kComputeCapabilityMajor, device) + api.attribute(kComputeCapabilityMinor, device),
+        info);
   }
   return info;
 }

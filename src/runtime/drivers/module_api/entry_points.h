@@ -44,6 +44,7 @@ static_assert(sizeof(void*) == 8);
   X(module_unload, "hipModuleUnload", "cuModuleUnload", Result(Handle module)) \
   X(module_function, "hipModuleGetFunction", "cuModuleGetFunction", \
     Result(Handle* function, Handle module, const char* name)) \
+  X(cuda_set_function_attribute, "", "cuFuncSetAttribute", Result(Handle function, int which, int value)) \
   X(launch, "hipModuleLaunchKernel", "cuLaunchKernel", \
     Result(Handle function, unsigned groups_x, unsigned groups_y, unsigned groups_z, unsigned threads_x, \
            unsigned threads_y, unsigned threads_z, unsigned dynamic_shared_bytes, Handle stream, void** arguments, \
@@ -94,7 +95,7 @@ struct Attribute {
 inline constexpr Attribute kIntegrated{16, 18};
 inline constexpr Attribute kMaxThreadsPerBlock{56, 1};
 inline constexpr Attribute kMultiprocessorCount{63, 16};
-inline constexpr Attribute kMaxSharedMemoryPerBlock{74, 8};
+inline constexpr Attribute kMaxSharedMemoryPerBlock{74, 97};  // for CUDA, of a kernel that asks for it
 inline constexpr Attribute kComputeCapabilityMajor{23, 75};
 inline constexpr Attribute kComputeCapabilityMinor{61, 76};
 
@@ -104,6 +105,25 @@ inline constexpr int kCaptureThreadLocal = 1;  // hipStreamCaptureModeThreadLoca
 inline constexpr int kHipCopyByAddress = 4;    // hipMemcpyDefault
 inline constexpr int kCudaErrorLog = 5;        // CU_JIT_ERROR_LOG_BUFFER
 inline constexpr int kCudaErrorLogSize = 6;    // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
+
+inline constexpr int kCudaMaxDynamicShared = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+inline constexpr int kCudaMostStaticSharedBytes = 48 * 1024;
+
+// CUlaunchAttribute, as CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, and CUlaunchConfig.
+struct CudaEarlyStart {
+  int id = 6;
+  alignas(8) int value[16] = {1};
+};
+struct CudaLaunch {
+  unsigned groups[3];
+  unsigned threads[3];
+  unsigned dynamic_shared_bytes;
+  Handle stream;
+  CudaEarlyStart* attributes;
+  unsigned attribute_count;
+};
+using CudaLaunchWith = Result (*)(const CudaLaunch*, Handle function, void** arguments,
+                                  void** extra);  // cuLaunchKernelEx
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;

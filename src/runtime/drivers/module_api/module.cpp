@@ -41,7 +41,13 @@ class GpuModule final : public Module {
     Handle function = nullptr;
     context_.check(context_.api().module_function(&function, module_.get(), info.entry.c_str()),
                    cat("find kernel ", info.entry));
-    return std::make_unique<GpuKernel>(context_, function, info);
+    auto kernel = std::make_unique<GpuKernel>(context_, function, info);
+    if (!context_.api().is_hip() && info.shared_bytes > kCudaMostStaticSharedBytes) {
+      kernel->dynamic_shared_bytes = info.shared_bytes;
+      context_.check(context_.api().cuda_set_function_attribute(function, kCudaMaxDynamicShared, info.shared_bytes),
+                     cat("give shared memory to kernel ", info.entry));
+    }
+    return kernel;
   }
 
  private:

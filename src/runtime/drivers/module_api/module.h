@@ -13,6 +13,7 @@ struct GpuKernel final : Kernel {
   const Context* context;
   Handle function;
   KernelInfo info;
+  unsigned dynamic_shared_bytes = 0;
 };
 
 // The vendor's library gets the code only when its first kernel is asked for, so that threads share the compiling.

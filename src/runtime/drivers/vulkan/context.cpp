@@ -69,7 +69,7 @@ Context::Context(std::unique_ptr<Instance> instance, PhysicalDevice physical)
   device_ = {handle, {api_.vkDestroyDevice}};
   api_.vkGetDeviceQueue(handle, physical_.queue_family, 0, &queue_);
 
-  const VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0, kPushConstantBytes};
+  const VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0, physical_.push_constant_bytes()};
   const VkPipelineLayoutCreateInfo layout{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                           .pushConstantRangeCount = 1,
                                           .pPushConstantRanges = &constants};

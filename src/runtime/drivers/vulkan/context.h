@@ -11,9 +11,6 @@
 
 namespace treadle::runtime::vulkan {
 
-// The least that Vulkan promises, so that a package runs on any device.
-inline constexpr uint32_t kPushConstantBytes = 128;
-
 class Context {
  public:
   Context(std::unique_ptr<Instance> instance, PhysicalDevice physical);

@@ -60,8 +60,8 @@ void check_fits(const KernelInfo& kernel, const PhysicalDevice& device) {
     refuse(kernel.shared_bytes, " bytes of shared memory, but the limit is ", device.info.max_shared_bytes);
   }
   const int64_t constant_bytes = int64_t{8} * kernel.buffer_count + int64_t{4} * kernel.scalar_count + 4;
-  if (constant_bytes > kPushConstantBytes) {
-    refuse(constant_bytes, " bytes of arguments, but the limit is ", kPushConstantBytes);
+  if (constant_bytes > device.push_constant_bytes()) {
+    refuse(constant_bytes, " bytes of arguments, but the limit is ", device.push_constant_bytes());
   }
 }
 

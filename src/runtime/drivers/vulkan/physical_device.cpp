@@ -170,6 +170,7 @@ void describe(const Properties& properties, PhysicalDevice& device) {
   if (features.v13.shaderIntegerDotProduct && properties.v13.integerDotProduct4x8BitPackedSignedAccelerated) {
     info.features.insert("int8-dot");
   }
+  if (limits.maxPushConstantsSize >= kPushConstantBytes) info.features.insert("constants256");
   if (computes_in_halves(features, properties.v12)) info.features.insert("float16");
   add_subgroup_sizes(properties, device);
 }

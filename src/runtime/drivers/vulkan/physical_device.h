@@ -12,6 +12,9 @@
 
 namespace treadle::runtime::vulkan {
 
+// The most that a kernel uses. Vulkan 1.3 promises half of it.
+inline constexpr uint32_t kPushConstantBytes = 256;
+
 // Their pNext members mean nothing until link() is called, and again after a copy.
 struct Features {
   VkPhysicalDeviceFeatures2 core{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
@@ -39,6 +42,7 @@ struct PhysicalDevice {
   uint32_t max_subgroups = 0;        // in a group whose subgroup size is chosen
   bool can_choose_subgroup = false;  // if not, any "subgroup-N" feature is the device's only size
 
+  uint32_t push_constant_bytes() const { return std::min(limits.maxPushConstantsSize, kPushConstantBytes); }
   bool has(const char* extension) const { return extensions.contains(extension); }
 };
 

@@ -117,7 +117,7 @@ ENTRY(attribute, false, hipDeviceGetAttribute, cuDeviceGetAttribute, (int* value
       if (which == (kIsHip ? 16 : 18)) *value = device;  // the second is integrated
       else if (which == (kIsHip ? 56 : 1)) *value = 1024;
       else if (which == (kIsHip ? 63 : 16)) *value = 48;
-      else if (which == (kIsHip ? 74 : 8)) *value = kIsHip ? 65536 : 49152;
+      else if (which == (kIsHip ? 74 : 97)) *value = kIsHip ? 65536 : 101376;
       else if (!kIsHip && (which == 75 || which == 76)) *value = which == 75 ? capability / 10 : capability % 10;
       else return 1)
 
@@ -135,6 +135,7 @@ ENTRY(copy, true, hipMemcpyAsync, , (void* to, const void* from, size_t bytes, i
       return kind == 4 ? copy(to, from, bytes, stream) : 21)
 #else
 ENTRY(text, false, , cuGetErrorString, (int, const char** text), *text = "the vendor's words")
+ENTRY(function_attribute, true, , cuFuncSetAttribute, (const Function*, int which, int), return which == 8 ? 0 : 1)
 ENTRY(retain, false, , cuDevicePrimaryCtxRetain, (void** context, int), create<void>(context, &live_objects))
 ENTRY(release, false, , cuDevicePrimaryCtxRelease_v2, (int), --live_objects; has_device = false)
 ENTRY(set_device, false, , cuCtxSetCurrent, (void* context), has_device = context != nullptr)

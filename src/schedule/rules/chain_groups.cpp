@@ -1,0 +1,74 @@
+// How both rules for chains share the work out among groups.
+#include <algorithm>
+#include <numeric>
+
+#include "ir/rewrite.h"
+#include "schedule/rules/chain.h"
+#include "support/arithmetic.h"
+
+namespace treadle::schedule {
+namespace {
+
+// A few lanes share the parts of a few neighbouring elements, so that all loads are in flight at once.
+void combine_parts(Scheduler& s, const Chain& blocks, int64_t parts) {
+  const Names loops = s.axes(blocks.output).spatial;
+  const int64_t width = s.extent(loops.back());
+  const int64_t run = std::gcd<int64_t>(width, 4);
+  const int64_t lanes = std::min({parts, s.lanes(), s->choose("chain.part_lanes", {1, 4, 8, 16, 32}, 8)});
+  const Names d = s->split(loops.back(), {std::min(128 / lanes, power_of_two_above(width / run)), run});
+  s->parallel(s->fuse(Names(loops.begin(), loops.end() - 1) + Names{d[0]}));
+  s.to_lanes(d[1], lanes);
+  s->unroll({d[2]});
+  for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) s->compute_full_tile_at(block, d[1]);
+  for (const Name& block : {blocks.mixed, blocks.total, blocks.peak}) {
+    const Axes axes = s.axes(block);
+    const Names k = s->split(axes.reduction, {lanes});
+    s->unroll(axes.spatial + Names{k[0]});
+    s.reduce_across_lanes(k[1]);
+  }
+}
+
+}  // namespace
+
+bool rows_share_operands(const Scheduler& s, const Chain& chain, size_t axis) {
+  const ir::Definition mixed = s.definition(chain.mixed);
+  const Name& name = mixed.spatial[axis].name();
+  return !uses(mixed.reduction[0].extent, name) &&
+         std::ranges::none_of(factors_of(mixed.block.assignments[0].value),
+                              [&](const ir::Expr& factor) { return factor->op != ir::Op::kExp && uses(factor, name); });
+}
+
+bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts) {
+  if (!s.target.is_gpu() || s.extent(s.axes(chain.mixed).reduction) < kLongPass) return false;
+  const int64_t fit = std::min(power_of_two_above(ceil_div(s.target.compute_units * 3 / 2, groups)), most_parts);
+  const int64_t parts = s->choose("chain.parts", {1, 2, 4, 8, 16, 32, 64, 128}, fit);
+  if (parts == 1) return false;
+  const Chain whole = chain;
+  const Names shares = s->rfactor_online(chain.peak, parts, tile);
+  const bool total_first = s.axes(shares[1]).spatial.size() < s.axes(shares[2]).spatial.size();
+  chain = {whole.scores, shares[0], shares[total_first ? 1 : 2], shares[total_first ? 2 : 1], shares[4], shares[3]};
+  combine_parts(s, whole, parts);
+  return true;
+}
+
+Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs) {
+  Name group;
+  for (const Name& block : {chain.state_output, chain.output}) {
+    if (block.empty()) continue;
+    Names& inner = outputs[block].spatial = s.axes(block).spatial;
+    Names outer;
+    for (size_t i = 0; i < tile.size(); ++i) {
+      const Names parts = s->split(inner[i], {tile[i]});
+      // The first axis varies fastest, so that neighbouring groups read the same operands.
+      outer.insert(outer.begin(), parts[0]);
+      inner[i] = parts[1];
+    }
+    s->reorder(outer + inner);
+    group = group.empty() ? s->fuse(outer) : s->merge(group, s->fuse(outer));
+  }
+  s->parallel(group);
+  for (const Name& block : {chain.mixed, chain.total, chain.peak}) s->compute_full_tile_at(block, group);
+  return group;
+}
+
+}  // namespace treadle::schedule
