@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_source.h"
+#include "cli/profile.h"
 #include "runtime/llm/model.h"
 
 namespace treadle::cli {
@@ -92,31 +93,6 @@ double median(const std::vector<double>& sorted) {
   return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
 }
 
-std::string profile_table(const std::string& phase, const std::vector<runtime::KernelTime>& kernels) {
-  runtime::KernelTime total{.entry = "total"};
-  for (const runtime::KernelTime& kernel : kernels) {
-    total.launches += kernel.launches;
-    total.seconds += kernel.seconds;
-  }
-  Table rows = {{cat(phase, " kernel"), "launches", "ms", "us each", "share"}};
-  const auto add_row = [&](const runtime::KernelTime& kernel) {
-    rows.push_back({kernel.entry, cat(kernel.launches), format_fixed(kernel.seconds * 1e3, 3),
-                    format_fixed(kernel.seconds * 1e6 / kernel.launches, 1),
-                    cat(format_fixed(100 * kernel.seconds / total.seconds, 1), '%')});
-  };
-  std::ranges::for_each(kernels, add_row);
-  add_row(total);
-  return format_table(rows, "lrrrr");
-}
-
-Json profile_json(const std::vector<runtime::KernelTime>& kernels) {
-  Json list = Json::array();
-  for (const runtime::KernelTime& kernel : kernels) {
-    list.push_back({{"kernel", kernel.entry}, {"launches", kernel.launches}, {"seconds", kernel.seconds}});
-  }
-  return list;
-}
-
 }  // namespace
 
 void run_bench(const Arguments& arguments) {
@@ -141,7 +117,7 @@ void run_bench(const Arguments& arguments) {
                  {"decode_tokens", flags.decode}, {"depth", flags.depth},
                  {"batch", flags.batch}};
   Table rows = {{"", "tokens", "depth", "batch", "tokens/s", "slowest", "fastest"}};
-  std::string profiles;
+  std::vector<PhaseProfile> profiles;
   for (const Phase& phase :
        {Phase{"prefill", &Workload::prefill, flags.prefill, flags.prefill, flags.prefill},
         Phase{"decode", &Workload::decode, flags.decode, std::min(flags.decode, kWarmUpDecodeSteps), 1}}) {
@@ -153,16 +129,19 @@ void run_bench(const Arguments& arguments) {
     rows.push_back({phase.name, cat(phase.tokens), cat(flags.depth), cat(flags.batch), format_fixed(median(rates), 1),
                     format_fixed(rates.front(), 1), format_fixed(rates.back(), 1)});
 
-    if (!flags.profile) continue;
-    const auto kernels = model.profile([&] { (workload.*phase.run)(phase.profile_tokens); });
+    if (!flags.profile && flags.trace_file.empty()) continue;
+    profiles.push_back({phase.name, model.profile([&] { (workload.*phase.run)(phase.profile_tokens); })});
     workload.rewind();
-    result["profile"][phase.name] = profile_json(kernels);
-    profiles += cat('\n', profile_table(phase.name, kernels));
   }
+  if (!profiles.empty()) {
+    const Path library = prepared.package.folder / choose_target(prepared.package, model.device()).file;
+    result["profile"] = describe_profile(profiles, compiler::report_file(library), peaks_of(*prepared.device));
+  }
+  if (!flags.trace_file.empty()) write_trace(flags.trace_file, profiles, model.device().name);
 
   if (arguments.json) return print_json(result);
   print(cat(prepared.package.manifest.name, " on ", model.device().id(), " (", model.device().name, ")\n",
-            format_table(rows, "lrrrrrr"), profiles));
+            format_table(rows, "lrrrrrr"), profiles.empty() ? "" : format_profile(result["profile"])));
 }
 
 }  // namespace treadle::cli

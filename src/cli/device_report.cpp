@@ -13,28 +13,12 @@
 #include "cli/devices.h"
 #include "cli/kernel_check.h"
 #include "runtime/drivers/device_choice.h"
+#include "support/temporary_folder.h"
 
 namespace treadle::cli {
 namespace {
 
 constexpr unsigned kLimitSeconds = 900;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "treadle-check-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) fail(path_, ": cannot make it: ", std::strerror(errno), ". Set TMPDIR.");
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  Path operator/(const char* name) const { return Path(path_) / name; }
-
- private:
-  std::string path_;
-};
 
 // A GPU's driver may end the process when a kernel faults, so only child processes load one.
 Json in_child_process(const std::function<Json()>& work) {
@@ -119,7 +103,7 @@ void check_devices(const Arguments& arguments) {
   report.update(find_devices(arguments.model.device));
 
   const TemporaryFolder folder;
-  setenv("TREADLE_CACHE", (folder / "cache").c_str(), 1);
+  setenv("TREADLE_CACHE", (folder.path() / "cache").c_str(), 1);
   std::vector<KernelCheck> checks;
   std::vector<std::string> failed;
   for (Json& device : report.at("devices")) {
@@ -132,7 +116,7 @@ void check_devices(const Arguments& arguments) {
     for (size_t i = 0; i < kCheckedPrecisions.size(); ++i) {
       const Precision& precision = kCheckedPrecisions[i];
       note(cat("Checking ", id, " in ", precision.quantization));
-      if (i == checks.size()) checks.emplace_back(folder / precision.quantization, precision);
+      if (i == checks.size()) checks.emplace_back(folder.path() / precision.quantization, precision);
       for (const Json& result : run_check(checks[i], id)) results.push_back(result);
     }
     if (std::ranges::any_of(results, [](const Json& result) { return result.at("passed") == false; })) {

@@ -11,6 +11,7 @@
 #include "compiler/estimate_memory.h"
 #include "import/checkpoint.h"
 #include "runtime/executor.h"
+#include "support/temporary_folder.h"
 #include "target/target.h"
 
 namespace treadle::cli {
@@ -196,27 +197,6 @@ void extract_modules(const runtime::Package& package, const Arguments& arguments
   if (arguments.json) return print_json({{"files", files}});
   print(cat(join(files, "\n"), '\n'));
 }
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code ignored;
-    std::string name = std::filesystem::temp_directory_path(ignored) / "treadle-inspect-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) fail(name, ": cannot make this folder; set TMPDIR to a writable one");
-    path_ = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  const Path& path() const { return path_; }
-
- private:
-  Path path_;
-};
 
 // A checkpoint that may have no weights, and the options with which it compiles without reading any.
 struct Headers {

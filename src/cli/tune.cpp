@@ -125,7 +125,9 @@ std::string conclusion(const tune::Outcome& outcome, const tune::Request& reques
   if (outcome.modelled)
     return cat("Speedup ", times, ", modelled: no device here runs ", request.target.name, ". Nothing was applied.\n");
   std::string text;
-  if (outcome.confirmed) {
+  if (outcome.confirmed && speedup(outcome) == 1) {
+    text = "Nothing was faster end to end, so the default schedules stand.\n";
+  } else if (outcome.confirmed) {
     std::vector<std::string> phases;
     for (size_t i = 0; i < tune::kPhases.size(); ++i) {
       if (outcome.tuned[i] > 0)

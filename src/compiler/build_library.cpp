@@ -46,7 +46,7 @@ class LibraryBuilder {
       planes.push_back(scheduled_.placement(weight.plane_name(field)));
     Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).rows(), planes);
     const size_t entry = kernels_.add(to_string(packing.algorithm), [&] {
-      work_.push_back(count_work(packing.algorithm));
+      algorithms_.push_back(packing.algorithm);
       return schedule_packing(packing, planes, target_);
     });
     for (runtime::PackStep& step : packing.steps) step.kernel = static_cast<int>(entry);
@@ -74,13 +74,13 @@ class LibraryBuilder {
   }
 
   std::string report(const runtime::Library& library) const {
-    return report_on(kernels_, work_, library, target_, model_.manifest.model.max_context);
+    return report_on(kernels_, algorithms_, library, target_, model_.manifest.model.max_context);
   }
 
  private:
   size_t entry_of(const relax::Call& call) {
     return kernels_.add(scheduled_.key(call), [&] {
-      work_.push_back(count_work(call.kernel));
+      algorithms_.push_back(call.kernel);
       return scheduled_.kernel(call);
     });
   }
@@ -163,7 +163,7 @@ class LibraryBuilder {
   const target::Target& target_;
   KernelSet kernels_;
   std::vector<Excerpt> excerpts_;
-  std::vector<Work> work_;  // of each entry
+  std::vector<ir::Kernel> algorithms_;  // of each entry
   std::vector<BufferPlan> buffers_;
   std::map<std::string, int> buffer_indices_;
   int scratch_ = 0;

@@ -44,30 +44,49 @@ Json roofline_seconds(const Work& work, bool uses_matrices, const target::Target
   return std::max(work.bytes / target.bytes_per_second, work.operations / rate);
 }
 
+// Rows of [count, position, bytes, operations], between which work is near linear. For each count, positions are the
+// first and, if `length` is not 0, the last.
+Json work_by_size(const ir::Kernel& algorithm, int max_count, int length) {
+  Json rows = Json::array();
+  for (int count = 1;; count = std::min(count * 8, max_count)) {
+    for (const int position : std::set{0, std::max(length - count, 0)}) {
+      const Work work = count_work(algorithm, count, position);
+      rows.push_back({count, position, static_cast<uint64_t>(work.bytes), static_cast<uint64_t>(work.operations)});
+    }
+    if (count == max_count) return rows;
+  }
+}
+
 }  // namespace
 
-std::string report_on(const KernelSet& kernels, std::span<const Work> work, const runtime::Library& library,
+std::string report_on(const KernelSet& kernels, std::span<const ir::Kernel> algorithms, const runtime::Library& library,
                       const target::Target& target, int max_context) {
   const Resources resources =
       target.backend == target::Backend::kAmd ? codegen::resources_in(library.modules.front()) : Resources();
   Json rows = Json::array();
-  for (size_t i = 0; i < work.size(); ++i) {
+  for (size_t i = 0; i < algorithms.size(); ++i) {
+    const Work work = count_work(algorithms[i]);
     const KernelSet::Entry& entry = kernels.entries()[i];
     const runtime::Function* user = first_user(library, entry.first_kernel);
-    const bool has_length = user != nullptr && work[i].depends_on_length;
+    const bool has_length = user != nullptr && work.depends_on_length;
     const std::vector<ir::MatrixInstruction>& instructions = entry.scheduled.instructions;
     Json launches = Json::array();
     for (size_t part = 0; part < entry.lowered.launches.size(); ++part) {
       launches.push_back(describe_launch(library.kernels[entry.first_kernel + part].info, resources, target));
     }
-    rows.push_back({{"name", entry.scheduled.name},
-                    {"count", user != nullptr ? Json(user->max_count) : Json()},
-                    {"length", has_length ? Json(std::min(user->max_length, max_context)) : Json()},
-                    {"matrix_instruction", instructions.empty() ? Json() : Json(instructions.front().name)},
-                    {"bytes", static_cast<uint64_t>(work[i].bytes)},
-                    {"operations", static_cast<uint64_t>(work[i].operations)},
-                    {"modelled_seconds", roofline_seconds(work[i], !instructions.empty(), target)},
-                    {"launches", std::move(launches)}});
+    rows.push_back(
+        {{"name", entry.scheduled.name},
+         {"count", user != nullptr ? Json(user->max_count) : Json()},
+         {"length", has_length ? Json(std::min(user->max_length, max_context)) : Json()},
+         {"matrix_instruction", instructions.empty() ? Json() : Json(instructions.front().name)},
+         {"bytes", static_cast<uint64_t>(work.bytes)},
+         {"operations", static_cast<uint64_t>(work.operations)},
+         {"modelled_seconds", roofline_seconds(work, !instructions.empty(), target)},
+         {"has_byte_operands", std::ranges::count(algorithms[i].buffers, ir::Type::kI8, &ir::Buffer::type) != 0},
+         {"work_by_size", user != nullptr ? work_by_size(algorithms[i], user->max_count,
+                                                         has_length ? std::min(user->max_length, max_context) : 0)
+                                          : Json::array()},
+         {"launches", std::move(launches)}});
   }
   const Json report = {{"peak_bytes_per_second", known(target.bytes_per_second)},
                        {"peak_vector_operations_per_second", known(target.vector_operations_per_second)},

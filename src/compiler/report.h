@@ -9,8 +9,8 @@
 
 namespace treadle::compiler {
 
-// As JSON. `work` is that of each of the set's entries.
-std::string report_on(const KernelSet& kernels, std::span<const Work> work, const runtime::Library& library,
+// As JSON. `algorithms` are those of the set's entries.
+std::string report_on(const KernelSet& kernels, std::span<const ir::Kernel> algorithms, const runtime::Library& library,
                       const target::Target& target, int max_context);
 
 }  // namespace treadle::compiler

@@ -5,7 +5,7 @@
 #include <list>
 #include <ranges>
 
-#include "support/error.h"
+#include "support/text.h"
 #include "tune/select_winners.h"
 
 namespace treadle::tune {
@@ -46,13 +46,8 @@ std::list<Variant> variants_of(Subject& subject) {
   for (const Winners& winners : {select_winners(subject, true), select_winners(subject, false), subject.incumbents}) {
     if (winners.empty() || std::ranges::count(variants, winners, &Variant::winners) != 0) continue;
     Variant& variant = variants.emplace_back(winners, subject.untuned);
-    for (const auto& [kernel, decisions] : winners) {
-      try {
-        variant.scheduled.reschedule(*subject.find(kernel)->call, decisions);
-      } catch (const Error&) {
-        variant.winners.erase(kernel);
-      }
-    }
+    for (const auto& [kernel, decisions] : winners)
+      variant.scheduled.reschedule(*subject.find(kernel)->call, decisions);
     for (const Step& step : subject.steps) {
       for (const relax::Call& call : step.graph->calls) {
         const Task& task = subject.task_of(call);

@@ -14,6 +14,8 @@ constexpr size_t kMostSamples = 160;
 // How much slower than the best a loser is says little, and would drown the differences among the rest.
 constexpr double kWorstLoss = 0.5;
 constexpr double kLeastGain = 0.015;
+// After so many proposals in a row that were illegal or gave known code, the space counts as used up.
+constexpr int kMostBarren = 60;
 
 double mean_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -56,9 +58,13 @@ bool Search::is_new(const Decisions& decisions) const {
   return found == points_.end() || !found->second.proposed;
 }
 
-bool Search::has_result(const Decisions& decisions) const {
-  return value_of(decisions) || (points_.contains(decisions) && points_.at(decisions).rejected);
+bool Search::has_result(const Decisions& decisions) const { return value_of(decisions) || is_rejected(decisions); }
+
+bool Search::is_rejected(const Decisions& decisions) const {
+  return points_.contains(decisions) && points_.at(decisions).rejected;
 }
+
+double Search::ratio_of(const Decisions& decisions) const { return std::exp(value_of(decisions).value_or(0)); }
 
 std::optional<double> Search::value_of(const Decisions& decisions) const {
   const auto found = points_.find(decisions);
@@ -120,7 +126,8 @@ Decisions Search::draw() {
 }
 
 Decisions Search::breed(const std::vector<std::pair<double, Decisions>>& parents) {
-  if (parents.empty() || below(12) == 0) return draw();
+  // Most of a space is far worse than the default, so leaps wait until its neighbourhood is known.
+  if (parents.empty() || (parents.size() >= 2 * axes_.size() && below(16) == 0)) return draw();
   const auto pick = [&]() -> const Decisions& {
     return parents[below(below(std::min(parents.size(), kParents)) + 1)].second;
   };
@@ -134,6 +141,7 @@ Decisions Search::breed(const std::vector<std::pair<double, Decisions>>& parents
   for (size_t changes = below(below(3) + 1) + (crosses ? 0 : 1); changes > 0; --changes) {
     const auto& [name, axis] = *std::next(axes_.begin(), static_cast<ptrdiff_t>(below(axes_.size())));
     const int64_t value = axis.candidates[below(axis.candidates.size())];
+    if (axis.idle.contains(value) && below(1 + 2 * axis.idle.at(value)) != 0) continue;
     if (child.contains(name) || value != axis.usual) set(child, name, value);
   }
   return child;
@@ -160,7 +168,7 @@ std::vector<Decisions> Search::propose(size_t count) {
   for (const Decisions& child : children) pool.emplace_back(model.predict(features_of(child), 0), child);
   // Each pick has its own taste for risk, so that a batch is not all alike.
   while (proposals.size() < count && !pool.empty()) {
-    const double daring = static_cast<double>(below(16)) / 10;
+    const double daring = static_cast<double>(below(parents.size() < kParents ? 4 : 12)) / 10;
     const double spread = parents.size() < kParents ? 0.2 : 0.02;
     std::vector<double> scores;
     for (const auto& [guess, child] : pool) {
@@ -186,17 +194,33 @@ std::vector<Decisions> Search::rank(std::vector<Decisions> proposals) const {
   return proposals;
 }
 
+void Search::reject(const Decisions& decisions) {
+  points_[decisions].rejected = true;
+  ++since_new_code_;
+}
+
 void Search::set_estimate(const Decisions& decisions, double ratio) {
+  since_new_code_ = 0;
   points_[decisions].prior = std::clamp(std::log(ratio), -kWorstLoss, kWorstLoss);
 }
 
 void Search::set_twin(const Decisions& decisions, const Decisions& same_code) {
+  // A chain of twins must end.
+  for (auto link = std::optional(same_code); link; link = points_[*link].twin) {
+    if (*link == decisions) return;
+  }
   points_[decisions].twin = same_code;
-  if (points_.contains(same_code)) points_[decisions].prior = points_[same_code].prior;
+  ++since_new_code_;
+  for (const auto& [name, value] : decisions) {
+    const bool differs = !same_code.contains(name) || same_code.at(name) != value;
+    if (differs && axes_.contains(name)) ++axes_.at(name).idle[value];
+  }
+  points_[decisions].prior = points_[same_code].prior;
 }
 
 void Search::observe(const Decisions& decisions, const std::string& layout, double ratio) {
   Point& point = points_[decisions];
+  since_new_code_ = 0;
   point.proposed = true;
   point.layout = layout;
   point.logarithms.push_back(std::log(ratio));
@@ -227,7 +251,7 @@ std::vector<Leader> Search::leaders() const {
 }
 
 double Search::promise() const {
-  if (used_up_ || axes_.empty()) return 0;
+  if (used_up_ || axes_.empty() || since_new_code_ >= kMostBarren) return 0;
   return 1 / (1 + since_gain_ / (4.0 * static_cast<double>(axes_.size())));
 }
 

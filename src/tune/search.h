@@ -40,12 +40,15 @@ class Search {
 
   void set_estimate(const Decisions& decisions, double ratio);
   void set_twin(const Decisions& decisions, const Decisions& same_code);
-  void reject(const Decisions& decisions) { points_[decisions].rejected = true; }
+  void reject(const Decisions& decisions);
   void observe(const Decisions& decisions, const std::string& layout, double ratio);
 
   // All that were timed and never rejected, by their bound.
   std::vector<Leader> leaders() const;
   bool has_result(const Decisions& decisions) const;
+  bool is_rejected(const Decisions& decisions) const;
+  // 1 if it is not known.
+  double ratio_of(const Decisions& decisions) const;
   // From 1 down to 0, as trials go by without a gain.
   double promise() const;
 
@@ -53,6 +56,7 @@ class Search {
   struct Axis {
     std::vector<int64_t> candidates;
     int64_t usual = 0;
+    std::map<int64_t, size_t> idle;  // how often each value has changed nothing
   };
   struct Point {
     std::vector<double> logarithms;  // of each measured ratio
@@ -81,6 +85,7 @@ class Search {
   std::vector<Decisions> suggested_;
   double best_ = 0;
   int since_gain_ = 0;
+  int since_new_code_ = 0;
   bool used_up_ = false;
 };
 

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/print.h"
+#include "schedule/rules/default_schedule.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
 namespace treadle::tune {
 namespace {
 
@@ -45,10 +50,33 @@ std::optional<double> gain_of(const Subject& subject, const Task& owner, const L
   return gain;
 }
 
+// Empty if the decisions do not schedule.
+std::string scheduled_text(const Subject& subject, const Task& task, const Decisions& decisions) {
+  try {
+    schedule::Schedule schedule(task.call->kernel, decisions);
+    apply_default_schedule(schedule, subject.target);
+    return to_string(schedule.kernel());
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+Decisions simplest(const Subject& subject, Task& task, const Decisions& decisions) {
+  const std::string wanted = scheduled_text(subject, task, decisions);
+  if (wanted.empty()) return {};
+  Decisions kept = decisions;
+  for (const auto& [name, value] : decisions) {
+    kept.erase(name);
+    if (scheduled_text(subject, task, kept) != wanted) kept[name] = value;
+  }
+  if (task.search.has_result(decisions) && !task.search.has_result(kept)) task.search.set_twin(kept, decisions);
+  return kept;
+}
+
 }  // namespace
 
-Winners select_winners(const Subject& subject, bool relayout) {
-  Winners winners;
+Winners select_winners(Subject& subject, bool relayout) {
+  std::vector<Decisions> chosen;
   for (const Task& task : subject.tasks) {
     Decisions best = best_in_place(task).decisions;
     double most = 0;
@@ -60,7 +88,14 @@ Winners select_winners(const Subject& subject, bool relayout) {
     }
     const auto incumbent = subject.incumbents.find(task.digest);
     if (incumbent != subject.incumbents.end() && !task.search.has_result(incumbent->second)) best = incumbent->second;
-    if (!best.empty()) winners[task.digest] = best;
+    chosen.push_back(best);
+  }
+  for_each_in_parallel(chosen.size(), [&](size_t i) {
+    if (!chosen[i].empty()) chosen[i] = simplest(subject, subject.tasks[i], chosen[i]);
+  });
+  Winners winners;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (!chosen[i].empty()) winners[subject.tasks[i].digest] = chosen[i];
   }
   return winners;
 }

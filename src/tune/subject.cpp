@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/measure/batch.h"
+#include "schedule/rules/default_schedule.h"
 #include "support/error.h"
 #include "support/parallel.h"
 #include "tune/estimate_time.h"
@@ -52,6 +53,12 @@ Subject::Subject(const compiler::Model& model, const target::Target& target, con
   for (Task& task : tasks) {
     const auto found = incumbents.find(task.digest);
     if (found == incumbents.end() || found->second.empty()) continue;
+    try {
+      schedule::Schedule schedule(task.call->kernel, found->second);
+      apply_default_schedule(schedule, target);
+    } catch (const Error&) {
+      continue;  // so runs do not use it either
+    }
     this->incumbents.insert(*found);
     task.search.suggest(found->second);
   }
@@ -147,8 +154,10 @@ double Subject::cold_bytes() const {
   // Beyond the last cache of all but the largest processors.
   const double most = target.is_gpu() ? 300e6 : 120e6;
   double bytes = 0;
-  for (const relax::Call& call : steps.front().graph->calls) bytes += task_of(call).work.bytes;
-  for (const relax::Call& call : steps[1].graph->calls) bytes += task_of(call).work.bytes;
+  // The first two steps are one pass over the model.
+  for (const Step& step : std::span(steps).first(2)) {
+    for (const relax::Call& call : step.graph->calls) bytes += task_of(call).work.bytes;
+  }
   return std::min(bytes, most);
 }
 

@@ -92,9 +92,14 @@ class Tuner {
   void take_in(const measure::Batch& batch, const measure::Results& results) {
     ledger_.add_trials(subject_, batch, results, outcome_);
     const std::optional<Verdict> verdict = read_verdict(subject_, batch, results);
+    Winners standing = verdict ? verdict->winners : subject_.incumbents;
+    std::erase_if(standing, [&](const auto& winner) {
+      const Task* task = subject_.find(winner.first);
+      return task == nullptr || task->search.is_rejected(winner.second);
+    });
+    if (verdict || standing != subject_.incumbents) ledger_.add_winners(subject_, standing);
+    subject_.incumbents = in_use_ = standing;
     if (!verdict) return;
-    ledger_.add_winners(subject_, verdict->winners);
-    subject_.incumbents = in_use_ = verdict->winners;
     outcome_.confirmed = true;
     outcome_.untuned = verdict->untuned;
     outcome_.tuned = verdict->tuned;
@@ -203,10 +208,8 @@ class Tuner {
 
   Leader used_by(const Task& task) const {
     const auto found = in_use_.find(task.digest);
-    if (found == in_use_.end()) return {};
-    const std::vector<Leader> leaders = task.search.leaders();
-    const auto leader = std::ranges::find(leaders, found->second, &Leader::decisions);
-    return leader != leaders.end() ? *leader : Leader{found->second};
+    return found == in_use_.end() ? Leader()
+                                  : Leader{.decisions = found->second, .ratio = task.search.ratio_of(found->second)};
   }
 
   void report_progress() const {

@@ -38,10 +38,18 @@ class StepOutput {
   int vocabulary_ = 0;
 };
 
+struct LaunchTime {
+  double start = 0;  // after the earlier launches of the profile, as if nothing lay between steps
+  double seconds = 0;
+  int count = 0;
+  int position = 0;  // of the first sequence
+};
+
 struct KernelTime {
   std::string entry;
   int launches = 0;
   double seconds = 0;
+  std::vector<LaunchTime> each;
 };
 
 // One thread uses it at a time. The device outlives it, and it outlives its sequences. It plans with the memory that

@@ -71,11 +71,17 @@ void StepRunner::run_profiled(const Step& step) {
   const std::unique_ptr<CommandList> list = record(step, &entries);
   list->run();
   const std::vector<double> times = list->timestamps();
+  double earlier = 0;
+  for (const KernelTime& kernel : *profile_) earlier += kernel.seconds;
+  const auto runs = [&](const Launch& launch) { return launch.groups.evaluate(step.count) > 0; };
+  const size_t in_body = step.body == nullptr ? 0 : std::ranges::count_if(step.body->launches, runs);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto kernel = std::ranges::find(*profile_, entries[i], &KernelTime::entry);
     if (kernel == profile_->end()) kernel = profile_->insert(kernel, {.entry = entries[i]});
     ++kernel->launches;
-    kernel->seconds += times.at(i + 1) - times.at(i);
+    kernel->each.push_back({earlier + times.at(i), times.at(i + 1) - times.at(i), i < in_body ? step.count : step.rows,
+                            positions_.host[0]});
+    kernel->seconds += kernel->each.back().seconds;
   }
 }
 

@@ -28,6 +28,9 @@ double lower_quartile(std::vector<double> times) {
   return times[times.size() / 4];
 }
 
+// In the first run of a kernel, and not when it is made.
+bool compiles_late(const runtime::Device& device) { return device.info().kind == runtime::DeviceKind::kSoftwareGpu; }
+
 double patience(double expected_seconds) { return 2 + 20 * expected_seconds; }
 
 }  // namespace
@@ -45,7 +48,7 @@ Judge::Judge(runtime::Device& device, const runtime::Package& package, const Con
   once_ = seconds_of(*once);
   for (const Tensor& output : contest.outputs) expected_.push_back(arena_.read(output));
   // A first run also wakes the device, and maps its memory.
-  if (once_ < 10 * kRunSeconds) once_ = std::min(once_, seconds_of(*once));
+  if (once_ < 10 * kRunSeconds || compiles_late(device)) once_ = std::min(once_, seconds_of(*once));
   launches_ = static_cast<int>(std::clamp<double>(kRunSeconds / once_, 1, contest.launches));
   reference_ = arena_.record(code, contest.reference.weights, launches_);
   if (once_ < 10 * kRunSeconds) reference_->run();
@@ -105,7 +108,7 @@ Result Judge::judge(int entry) {
   }
   std::unique_ptr<runtime::CommandList> list = arena_.record(code, program.weights, 1);
   arena_.reset_outputs();
-  allow_(patience(once_));
+  allow_(compiles_late(device_) ? kSetupSeconds : patience(once_));
   list->run();
   allow_(kSetupSeconds);
   for (size_t i = 0; i < expected_.size(); ++i) {

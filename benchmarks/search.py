@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Shows that the tuner's search is real, on kernels of made-up models that no shipped record covers.
+
+Each shape is searched three ways with the same number of trials: as `treadle tune` does, by random draws, and from a
+poor schedule with no knowledge of the default. Figures are speeds over the default schedule's, timed in turn with it.
+A leader is chosen by all its timings but reported without the first, which is the one that luck selects.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    kernel: str
+    flags: str
+    hidden: int
+    intermediate: int
+    heads: int
+    cached_heads: int
+
+
+SHAPES = {
+    "attention, 7 heads on 1, depth 3000": Shape("decode1_scores", "--prefill 0 --depth 3000", 448, 1280, 7, 1),
+    "attention, prefill 384 at 1000": Shape(
+        "prefill512_scores", "--decode 0 --prefill 384 --depth 1000", 768, 2048, 8, 2
+    ),
+    "q8_0 3584 x 1280, batch 7": Shape(
+        "decode32_gate_up", "--prefill 0 --batch 7 --quantization q8_0", 1280, 3584, 10, 2
+    ),
+    "f16 2816 x 1152, prefill 96": Shape(
+        "prefill512_gate_up", "--decode 0 --prefill 96 --quantization f16", 1152, 2816, 9, 3
+    ),
+    "q4_0 1536 x 9216, decode": Shape("decode1_down", "--prefill 0 --quantization q4_0", 1536, 9216, 12, 4),
+}
+SEARCHES = {"guided": [], "random": ["random"], "poor": ["poor"]}
+
+
+class Found(NamedTuple):
+    first: float
+    best: float
+
+
+def search(options: argparse.Namespace, shape: Shape, settings: list[str]) -> Found:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        config = {
+            "architectures": ["LlamaForCausalLM"],
+            "model_type": "llama",
+            "hidden_size": shape.hidden,
+            "intermediate_size": shape.intermediate,
+            "num_hidden_layers": 24,
+            "num_attention_heads": shape.heads,
+            "num_key_value_heads": shape.cached_heads,
+            "vocab_size": 1024,
+            "max_position_embeddings": 8192,
+        }
+        (folder / "config.json").write_text(json.dumps(config))
+        settings = [*settings, f"kernel={shape.kernel}", f"trials={options.trials}"]
+        command = [options.treadle, "tune", name, "--device", options.device, "--budget", "10m", *shape.flags.split()]
+        environment = {**os.environ, "TREADLE_CACHE": name, "TREADLE_SEARCH": ",".join(settings)}
+        done = subprocess.run(
+            [*command, "--export", f"{name}/records"], env=environment, capture_output=True, text=True
+        )
+        if done.returncode != 0:
+            sys.exit(done.stderr)
+        trials = json.loads((folder / "records").read_text())["trials"]
+
+    speeds: dict[str, list[float]] = defaultdict(list)
+    kernel = statistics.mode(trial["kernel"] for trial in trials)
+    for trial in trials:
+        if trial["kernel"] == kernel and trial["outcome"] == "timed":
+            speeds[trial["decisions"]].append(1 / trial["ratio"])
+    leader = max(speeds.values(), key=statistics.geometric_mean)
+    return Found(next(iter(speeds.values()))[0], statistics.geometric_mean(leader[1:] or leader))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--trials", type=int, default=24)
+    parser.add_argument("--seeds", type=int, default=1, help="searches of each kind, of which the mean is shown")
+    parser.add_argument("--shape", default="", help="only the shapes whose names hold this")
+    parser.add_argument("--treadle", default=str(Path(__file__).resolve().parents[1] / "build/bin/treadle"))
+    options = parser.parse_args()
+    shapes = {name: shape for name, shape in SHAPES.items() if options.shape in name}
+    if not shapes:
+        parser.error(f"--shape matches none of: {'; '.join(SHAPES)}")
+
+    print("| shape | guided | random | poor start | from there |\n|---|---|---|---|---|")
+    rows = []
+    for name, shape in shapes.items():
+        found = {
+            kind: [search(options, shape, [*settings, f"seed={seed}"]) for seed in range(options.seeds)]
+            for kind, settings in SEARCHES.items()
+        }
+        row = [statistics.geometric_mean(each.best for each in found[kind]) for kind in SEARCHES]
+        row.insert(2, statistics.geometric_mean(each.first for each in found["poor"]))
+        print(f"| {name} | {' | '.join(f'{speed:.2f}' for speed in row)} |", flush=True)
+        rows.append(row)
+    print(
+        f"| geometric mean | {' | '.join(f'{statistics.geometric_mean(column):.2f}' for column in zip(*rows, strict=True))} |"
+    )
+
+
+if __name__ == "__main__":
+    main()

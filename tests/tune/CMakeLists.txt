@@ -1,0 +1,1 @@
+treadle_test(tune_test treadle_tune)
