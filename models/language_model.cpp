@@ -26,8 +26,8 @@ constexpr int64_t kMaxLayers = 1024;
 
 class Builder {
  public:
-  Builder(Family& family, const ops::CacheFormat& cache, bool halves)
-      : family_(family), cache_(cache), halves_(halves) {}
+  Builder(Family& family, const ops::CacheFormat& cache, bool halves, bool fp8)
+      : family_(family), cache_(cache), halves_(halves), fp8_(fp8) {}
 
   Variant body(const std::string& name, int max_count, int max_length = INT32_MAX) const {
     Graph graph = start(name, max_count);
@@ -71,6 +71,7 @@ class Builder {
   Graph start(const std::string& name, int max_count) const {
     Graph graph(name, max_count);
     if (halves_ && max_count > kFewTokens) graph.operand_type = Type::kF16;
+    graph.allows_fp8_operands = fp8_ && graph.operand_type == Type::kF16;
     return graph;
   }
   Tensor hidden(Graph& graph) const {
@@ -83,6 +84,7 @@ class Builder {
   Family& family_;
   const ops::CacheFormat& cache_;
   bool halves_;
+  bool fp8_;
 };
 
 }  // namespace
@@ -90,7 +92,8 @@ class Builder {
 LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, const Precision& precision,
                                    const Hardware& hardware) {
   const std::unique_ptr<Family> family = make_family(checkpoint, weights);
-  const Builder builder(*family, *precision.cache, hardware.has_matrix_cores && !precision.is_exact);
+  const Builder builder(*family, *precision.cache, hardware.has_matrix_cores && !precision.is_exact,
+                        hardware.multiplies_fp8);
   LanguageModel model{.sizes = {.vocabulary = static_cast<int>(family->vocabulary),
                                 .max_context = builder.max_context(),
                                 .page_tokens = kPageTokens,

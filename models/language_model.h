@@ -24,6 +24,7 @@ struct LanguageModel {
 struct Hardware {
   bool is_gpu = false;
   bool has_matrix_cores = false;
+  bool multiplies_fp8 = false;
 };
 
 struct Precision {

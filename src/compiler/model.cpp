@@ -47,7 +47,8 @@ Model::Model(const import::Checkpoint& checkpoint, const Options& options, const
 
 void Model::plan_for(const target::Target& target) {
   if (std::exchange(target_name_, target.name) == target.name) return;
-  const models::Hardware hardware{target.is_gpu(), best_matrix_instruction(target, ir::Element::kF16) != nullptr};
+  const models::Hardware hardware{target.is_gpu(), best_matrix_instruction(target, ir::Element::kF16) != nullptr,
+                                  best_matrix_instruction(target, ir::Element::kFP8) != nullptr};
   const ir::Type cache_type = manifest.kv_cache == "f32" ? ir::Type::kF32 : ir::Type::kF16;
   models::LanguageModel built = build_language_model(checkpoint, weights, cache_type, hardware);
   manifest.model = built.sizes;

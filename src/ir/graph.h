@@ -80,6 +80,7 @@ class Graph {
   Expr count;
   // Operators may round the operands of products to this. With kF16, schedules can use matrix instructions.
   Type operand_type = Type::kF32;
+  bool allows_fp8_operands = false;  // against FP8 weights
   std::map<std::string, TensorInfo> tensors;
   std::vector<Definition> definitions;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "ir/fp8.h"
 #include "support/error.h"
 
 namespace treadle::ir::interpreter {
@@ -14,10 +15,13 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
   std::vector<std::optional<Value>> matrix(layout.capacity(0) * instruction.k);
   for (int lane = 0; lane < instruction.lanes; ++lane) {
     for (int64_t place = 0; place < layout.size(); ++place) {
-      const Value& word = operands[lane][first + place / 2];
-      const int64_t shift = place % 2 * 16;
-      const Value value =
-          widen({static_cast<uint32_t>(word.scalar.integer) >> shift, word.poison >> shift & 0xFFFFU}, Type::kF16);
+      const int bits = instruction.element_bits();
+      const Value& word = operands[lane][first + place * bits / 32];
+      const int64_t shift = place * bits % 32;
+      const uint32_t mask = (1U << bits) - 1;
+      const Stored stored = {static_cast<uint32_t>(word.scalar.integer) >> shift & mask, word.poison >> shift & mask};
+      Value value = widen(stored, Type::kF16);
+      if (instruction.element == Element::kFP8) value.scalar.real = fp8_value(int64_t{stored.bits})->real;
       const std::vector at = MatrixInstruction::element_at<int64_t>(layout, lane, place);
       const int64_t row = at[0];
       const int64_t k = at[1];
@@ -35,7 +39,8 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
 
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
                             int64_t place) {
-  if (instruction.opaque || instruction.is_asynchronous || instruction.element != Element::kF16)
+  if (instruction.opaque || instruction.is_asynchronous ||
+      (instruction.element != Element::kF16 && instruction.element != Element::kFP8))
     fail("only a device can run ", instruction.name);
   const int64_t a_words = instruction.words(instruction.a);
   const auto a = gather(instruction, instruction.a, operands, 0);

@@ -15,13 +15,6 @@ bool must_wait(const ir::Kernel& kernel, const ir::Statement& statement) {
   });
 }
 
-// A store to a register, from global memory alone.
-bool is_fetch(const ir::Kernel& kernel, const ir::Statement& statement) {
-  const auto* store = statement.as<ir::Store>();
-  return store != nullptr && kernel.buffer(store->buffer).scope == ir::Scope::kRegister &&
-         store->values[0]->op == ir::Op::kLoad && can_load_early(kernel, store->values[0]);
-}
-
 // Every path through `body` waits, since the end of this launch tells the next that the earlier ones have ended too.
 void await_in(const ir::Kernel& kernel, ir::Body& body) {
   const auto fetches_end = std::ranges::find_if_not(body, [&](const auto& s) { return is_fetch(kernel, s); });

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <utility>
 
+#include "ir/fp8.h"
 #include "lower/passes.h"
 #include "support/error.h"
 
@@ -128,12 +130,15 @@ class Expander {
           continue;
         }
         const ir::Layout& layout = which == 0 ? instruction.a : instruction.b;
-        const auto half = [&](int64_t place) {
+        const bool is_fp8 = instruction.element == ir::Element::kFP8;
+        std::vector<Expr> word;
+        for (int64_t place = 0; place < layout.size(); ++place) {
           const std::vector<Expr> at = nest.element(layout, place);
-          return nest.operand(assignment, which, at[0], at[1]);
-        };
-        for (int64_t place = 0; place < layout.size(); place += 2)
-          args.push_back(make(Op::kFloatsToHalves, {half(place), half(place + 1)}));
+          const Expr value = nest.operand(assignment, which, at[0], at[1]);
+          word.push_back(is_fp8 ? code_of_fp8(value).value() : value);
+          if (std::ssize(word) * instruction.element_bits() < 32) continue;
+          args.push_back(make(is_fp8 ? Op::kPackBytes : Op::kFloatsToHalves, std::exchange(word, {})));
+        }
       }
       for (int64_t place = 0; place < nest.sum_count(); ++place) {
         args.push_back(load(assignment.buffer, ir::Type::kF32, nest.at(assignment, place).indices));

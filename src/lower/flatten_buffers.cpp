@@ -84,7 +84,12 @@ class Flattener {
       const ir::Buffer& buffer = kernel_.buffer(assignment.buffer);
       std::vector<Expr> indices;
       for (const Expr& index : assignment.indices) indices.push_back(flat(index, facts));
-      ir::Store store{buffer.name, buffer.type, place(buffer, indices, facts, true), {flat(assignment.value, facts)}};
+      // What a group stages is loaded early, where the guard does not yet hold.
+      const bool is_staged = buffer.scope != ir::Scope::kGlobal && kernel_.threads > 1;
+      ir::Store store{buffer.name,
+                      buffer.type,
+                      place(buffer, indices, facts, true),
+                      {flat(assignment.value, is_staged ? std::vector<Expr>() : facts)}};
       if (buffer.scope == ir::Scope::kRegister) {
         store.type = widened(buffer.type);
         store.values[0] = rounded_to(buffer.type, store.values[0]);

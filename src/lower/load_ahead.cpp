@@ -22,20 +22,30 @@ class Pipeline {
   }
 
   // Changes the loop, and returns what must run before it.
-  ir::Body finish() {
+  //
+  // NVIDIA's compiler lets many loads share a counter, and a value that may yet be on its way waits for all of them.
+  // So those that a turn uses after it has started the next loads are combined with `zero` beforehand, in `last`.
+  ir::Body finish(const Expr& zero, ir::Body& last) {
     ir::Body first;
     for (int stage = 0; stage < std::max(turns_, 1); ++stage) fetch(stage, stage, first);
+    std::set<std::string> used_late;
     if (turns_ > 0) {
       // After the last barrier, so that the loads are in flight while the turn computes.
       const auto barrier = std::find_if(loop_.body.rbegin(), loop_.body.rend(),
                                         [](const ir::Statement& s) { return s.as<ir::Barrier>(); });
+      for (auto later = barrier.base(); later != loop_.body.end(); ++later) used_late.merge(buffers_read(*later));
       ir::Body next;
       fetch(turns_, loop_.variable + turns_, next);
       loop_.body.insert(barrier.base(), next.begin(), next.end());
     }
     for (size_t i = 0; i < loads_.size(); ++i) {
-      for (int stage = 0; stage < turns_; ++stage)
-        loop_.body.push_back({ir::Store{names_[i], loads_[i]->type, stage, {held(i, stage + 1)}}});
+      const bool settles = used_late.contains(names_[i]) && loads_[i]->type == ir::Type::kI32 && !as_integer(zero);
+      const auto move = [&](int to, int from) {
+        return ir::Statement{
+            ir::Store{names_[i], loads_[i]->type, to, {settles ? held(i, from) ^ zero : held(i, from)}}};
+      };
+      if (settles) last.push_back(move(0, 0));
+      for (int stage = 0; stage < turns_; ++stage) loop_.body.push_back(move(stage, stage + 1));
       kernel_.buffers.push_back({names_[i], loads_[i]->type, {turns_ + 1}, ir::Scope::kRegister});
     }
     return first;
@@ -76,19 +86,22 @@ class Pipeline {
   std::vector<std::string> names_;
 };
 
-void pipeline_in(ir::Kernel& kernel, ir::Body& body) {
+void pipeline_in(ir::Kernel& kernel, ir::Body& body, const Expr& zero) {
   ir::Body first;
+  ir::Body rest;
   for (ir::Statement& statement : body) {
-    if (ir::Body* inner = body_of(statement)) pipeline_in(kernel, *inner);
+    if (ir::Body* inner = body_of(statement)) pipeline_in(kernel, *inner, zero);
     Loop* loop = statement.as<Loop>();
-    if (loop == nullptr || loop->loads_ahead == 0) continue;
     const auto is_argument = [&](const Expr& load) {
       return kernel.buffer(load->name).argument >= 0 && !kernel.buffer(load->name).written;
     };
-    if (std::ranges::all_of(loads_in(loop->extent), is_argument))
-      std::ranges::move(Pipeline(kernel, *loop).finish(), std::back_inserter(first));
+    if (loop != nullptr && loop->loads_ahead != 0 && std::ranges::all_of(loads_in(loop->extent), is_argument)) {
+      std::ranges::move(Pipeline(kernel, *loop).finish(zero, rest), std::back_inserter(first));
+    }
+    rest.push_back(std::move(statement));
   }
-  body.insert(body.begin(), first.begin(), first.end());
+  std::ranges::move(rest, std::back_inserter(first));
+  body = std::move(first);
 }
 
 }  // namespace
@@ -102,6 +115,14 @@ bool can_load_early(const ir::Kernel& kernel, const Expr& load) {
   });
 }
 
-void load_ahead(ir::Kernel& kernel) { pipeline_in(kernel, kernel.body); }
+bool is_fetch(const ir::Kernel& kernel, const ir::Statement& statement) {
+  const auto* store = statement.as<ir::Store>();
+  return store != nullptr && kernel.buffer(store->buffer).scope == ir::Scope::kRegister &&
+         store->values[0]->op == ir::Op::kLoad && can_load_early(kernel, store->values[0]);
+}
+
+void load_ahead(ir::Kernel& kernel, const target::Target& target) {
+  pipeline_in(kernel, kernel.body, hidden_zero(kernel, target));
+}
 
 }  // namespace treadle::lower

@@ -34,7 +34,7 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
     bind_loops(kernel);
     load_words(kernel, target);
     expand_operations(kernel, target);
-    load_ahead(kernel);
+    load_ahead(kernel, target);
     if (target.is_gpu()) {
       widen_stores(kernel);
       pair_halves(kernel, target);
@@ -54,6 +54,13 @@ void rewrite_kernel(ir::Kernel& kernel, const ir::ExprChange& change) {
   for (ir::Statement& statement : kernel.body) {
     replace_exprs(statement, [&](const ir::Expr& expr) { return rewrite(expr, change); });
   }
+}
+
+ir::Expr hidden_zero(const ir::Kernel& kernel, const target::Target& target) {
+  const bool is_nvidia = target.has("mma") || target.has("fragments-nvidia");
+  if (!is_nvidia || kernel.instructions.empty() || kernel.scalars.empty() || kernel.scalars[0]->bounds.low < 0)
+    return 0;
+  return ir::variable(kernel.scalars[0]->name, {}) >> 31;
 }
 
 ir::Expr thread_id(const ir::Kernel& kernel) { return ir::variable(ir::kThreadId, {0, kernel.threads - 1}); }

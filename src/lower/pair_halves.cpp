@@ -42,7 +42,8 @@ Expr side_by_side(const Expr& low, const Expr& high) {
 }
 
 // Two integers as f16s, without a conversion; null if their forms differ or they are too large.
-Expr whole_halves(const Expr& low, const Expr& high) {
+// An instruction takes one constant, so with the other in a register, by way of `zero`, one masks and marks the bits.
+Expr whole_halves(const Expr& low, const Expr& high, const Expr& zero) {
   // What both subtract, such as a zero point, is added afterwards.
   ir::Linear a = linear_form(low);
 
@@ -64,14 +65,20 @@ Expr whole_halves(const Expr& low, const Expr& high) {
     bits = bits + side_by_side(a.terms[i].atom, b.terms[i].atom) * coefficient;
   }
   const auto twice = [](const Expr& number) { return halves(to_float(number), to_float(number)); };
-  return make(Op::kHalvesFma, {bits | twice(kWholeNumbers), twice(1), twice(offset - kWholeNumbers)});
+  // The upper four bits of a byte can stay where they are, and count 16 times.
+  const Field field = field_of(bits);
+  const int factor = field.shift % 8 == 4 && field.mask == 15 * kBothHalves ? 16 : 1;
+  if (factor != 1) bits = (field.word >> (field.shift - 4)) & (field.mask * factor);
+  return make(Op::kHalvesFma, {bits | (twice(kWholeNumbers) | zero), twice(1.0F / static_cast<float>(factor)),
+                               twice(offset - kWholeNumbers / factor)});
 }
 
 bool is_masked(const Expr& value) { return value->op == Op::kSelect && same(value->args[2], 0.0F); }
 
-Expr paired(const Expr& low, const Expr& high, bool has_arithmetic) {
+// With no `zero`, it uses no arithmetic.
+Expr paired(const Expr& low, const Expr& high, const Expr& zero = {}) {
   if (is_masked(low) && is_masked(high)) {
-    const Expr word = paired(low->args[1], high->args[1], has_arithmetic);
+    const Expr word = paired(low->args[1], high->args[1], zero);
     if (same(low->args[0], high->args[0])) return select(low->args[0], word, 0);
     return word & (select(low->args[0], kLowHalf, 0) | select(high->args[0], kHighHalf, 0));
   }
@@ -87,13 +94,12 @@ Expr paired(const Expr& low, const Expr& high, bool has_arithmetic) {
   const bool has_offset = low->op == high->op && (low->op == Op::kAdd || low->op == Op::kSub);
   const Expr& a = has_offset ? low->args[0] : low;
   const Expr& b = has_offset ? high->args[0] : high;
-  if (has_arithmetic && is_scaled_integer(a) && is_scaled_integer(b)) {
-    if (const Expr codes = whole_halves(a->args[0]->args[0], b->args[0]->args[0])) {
+  if (zero && is_scaled_integer(a) && is_scaled_integer(b)) {
+    if (const Expr codes = whole_halves(a->args[0]->args[0], b->args[0]->args[0], zero)) {
       const auto offset = [&](const Expr& value) {
         return !has_offset ? -0.0F : value->op == Op::kSub ? -value->args[1] : value->args[1];
       };
-      return make(Op::kHalvesFma,
-                  {codes, paired(a->args[1], b->args[1], false), paired(offset(low), offset(high), false)});
+      return make(Op::kHalvesFma, {codes, paired(a->args[1], b->args[1]), paired(offset(low), offset(high))});
     }
   }
   return halves(low, high);
@@ -104,8 +110,9 @@ Expr paired(const Expr& low, const Expr& high, bool has_arithmetic) {
 void pair_halves(ir::Kernel& kernel, const target::Target& target) {
   // Rounding a scale by itself is a second rounding, which only the operands of matrix instructions allow.
   const bool has_arithmetic = target.has("float16") && !kernel.instructions.empty();
+  const Expr zero = has_arithmetic ? hidden_zero(kernel, target) : Expr();
   rewrite_kernel(kernel, [&](const Expr& node) {
-    return node->op == Op::kFloatsToHalves ? paired(node->args[0], node->args[1], has_arithmetic) : node;
+    return node->op == Op::kFloatsToHalves ? paired(node->args[0], node->args[1], zero) : node;
   });
 }
 

@@ -56,12 +56,15 @@ void load_words(ir::Kernel& kernel, const target::Target& target);
 ir::Expr load_through_word(const std::string& buffer, ir::Type stored, const ir::Expr& index);
 
 // Moves the loads of each pipelined loop to earlier turns. The first ones go before all else in the loop's scope.
-void load_ahead(ir::Kernel& kernel);
+void load_ahead(ir::Kernel& kernel, const target::Target& target);
 
 // Whether a load gives the same value earlier, and is safe even where the conditions around it fail.
 bool can_load_early(const ir::Kernel& kernel, const ir::Expr& load);
 
-// Has a row of stores to global memory start their loads together, where each would wait for its own.
+// Whether it puts such a load in a register.
+bool is_fetch(const ir::Kernel& kernel, const ir::Statement& statement);
+
+// Has a row of stores start their loads together, where each would wait for its own.
 void load_before_storing(ir::Kernel& kernel);
 
 // In a kernel that starts early, waits for earlier launches as late as it can.
@@ -79,6 +82,9 @@ void pool_shared_buffers(ir::Kernel& kernel, const std::vector<std::set<std::str
 
 // Applies `change` to every node of every expression.
 void rewrite_kernel(ir::Kernel& kernel, const ir::ExprChange& change);
+// Zero, in a form that NVIDIA's compiler cannot fold, so that what it touches is computed where we put it. Plainly 0
+// for other targets, and for a kernel that has no matrix instructions or no scalar.
+ir::Expr hidden_zero(const ir::Kernel& kernel, const target::Target& target);
 ir::Expr thread_id(const ir::Kernel& kernel);
 
 }  // namespace treadle::lower

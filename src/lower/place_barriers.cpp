@@ -35,8 +35,14 @@ bool holds_several_blocks(const ir::Statement& statement) {
   return body != nullptr && (body->size() > 1 || holds_several_blocks(body->front()));
 }
 
-// A turn's barrier lies between the last turn's use of one copy of an alternating buffer and the next turn's.
-Touched met_by_next_turn(const ir::Kernel& kernel, const ir::Loop& loop, Touched last) {
+Touched met_by_next_turn(const ir::Kernel& kernel, const ir::Statement& statement, Touched last) {
+  const ir::Loop& loop = *statement.as<ir::Loop>();
+  // The turns of an unrolled loop that only writes a buffer write different elements of it.
+  const std::set<std::string> read = buffers_read(statement);
+  std::erase_if(last.written, [&](const std::string& name) {
+    return loop.kind == ir::LoopKind::kUnrolled && loop.reduces.empty() && !read.contains(name);
+  });
+  // A turn's barrier lies between the last turn's use of one copy of an alternating buffer and the next turn's.
   if (std::ranges::none_of(loop.body, [](const ir::Statement& s) { return s.as<ir::Barrier>(); })) return last;
   for (const std::string& local : loop.locals) {
     if (!kernel.buffer(local).alternates) continue;
@@ -62,7 +68,7 @@ Touched place_in(const ir::Kernel& kernel, ir::Body& body, Touched pending) {
       const bool repeats = loop != nullptr && loop->extent->bounds.high > 1 &&
                            (loop->kind == ir::LoopKind::kSerial || loop->kind == ir::LoopKind::kUnrolled);
       touched = place_in(kernel, *body_of(body[i]), {});
-      if (repeats) touched = place_in(kernel, *body_of(body[i]), met_by_next_turn(kernel, *loop, touched));
+      if (repeats) touched = place_in(kernel, *body_of(body[i]), met_by_next_turn(kernel, body[i], touched));
     }
     pending.add(std::move(touched));
   }

@@ -1,5 +1,7 @@
 #include "ops/operand.h"
 
+#include "ir/fp8.h"
+
 #include "support/arithmetic.h"
 
 namespace treadle::ops {
@@ -10,10 +12,18 @@ using ir::Expr;
 using ir::Reducer;
 
 constexpr int64_t kGroup = 32;
+constexpr int64_t kFp8Group = 128;
 constexpr float kLargestByte = 127;
 constexpr float kLargestHalf = 1024;
 // It keeps the reciprocal finite where all values are zero.
 constexpr float kLeastStep = 1e-30F;
+
+// Each of the weight's scales must hold for whole groups.
+bool suits_fp8_operands(const Weight& weight) {
+  if (weight.format->float_codes) return weight.format->block % kFp8Group == 0;
+  return weight.format->name == kFp8 && weight.columns % kFp8Group == 0 &&
+         (weight.scales.columns % kFp8Group == 0 || weight.scales.columns >= weight.columns);
+}
 
 ir::Tensor in_column_order(ir::Graph& graph, const ir::Tensor& x, const Weight& weight) {
   if (weight.column_order.empty() || weight.matrices != 0) return x;
@@ -29,7 +39,8 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight
       values_(in_column_order(graph, input, weight)) {
   const ir::Tensor x = values_;
   const Expr rows = x.extents[0];
-  if (graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
+  const bool fp8 = graph.allows_fp8_operands && suits_fp8_operands(weight);
+  if (!fp8 && graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
     depth_ = round_up(weight.columns, kGroup);
     row_step_ = graph.reduce(
         "step", Reducer::kMax, {rows, x.width()}, [&](Axes i) { return abs(x(i[0], i[1])) * (1 / kLargestHalf); },
@@ -38,22 +49,26 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight
         "halves", {rows, depth_},
         [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / row_step_(i[0])), 0); },
         ir::Type::kF16);
-  } else if (weight.format->has_integer_codes()) {
+  } else if (fp8 || weight.format->has_integer_codes()) {
     depth_ = stored_depth_;
+    group_ = fp8 ? kFp8Group : kGroup;
+    const float largest = fp8 ? ir::kLargestFp8 : kLargestByte;
     const auto padded = [&](const Expr& row, const Expr& k) { return select(k < x.width(), x(row, k), 0); };
     group_step_ = graph.reduce(
-        "step", Reducer::kMax, {rows, depth_ / kGroup, kGroup},
-        [&](Axes i) { return abs(padded(i[0], i[1] * kGroup + i[2])) * (1 / kLargestByte); }, kLeastStep);
-    values_ = graph.compute(
-        "bytes", {rows, depth_},
-        [&](Axes i) { return to_int(round(padded(i[0], i[1]) * (Expr(1.0F) / group_step_(i[0], i[1] / kGroup)))); },
-        ir::Type::kI8);
+        "step", Reducer::kMax, {rows, depth_ / group_, group_},
+        [&](Axes i) { return abs(padded(i[0], i[1] * group_ + i[2])) * (1 / largest); }, kLeastStep);
+    const auto code = [&](Axes i) {
+      const Expr steps = padded(i[0], i[1]) * (Expr(1.0F) / group_step_(i[0], i[1] / group_));
+      return fp8 ? fp8_code(steps) : to_int(round(steps));
+    };
+    values_ = graph.compute("bytes", {rows, depth_}, code, fp8 ? ir::Type::kU8 : ir::Type::kI8);
   }
 }
 
 Expr Operand::term(const Expr& row, const Expr& k, const Expr& weight) const {
-  const Expr value =
-      group_step_.name.empty() ? values_(row, k) : to_float(values_(row, k)) * group_step_(row, k / kGroup);
+  Expr value = values_(row, k);
+  if (group_ != 0)
+    value = (values_.type == ir::Type::kU8 ? fp8_value(value) : to_float(value)) * group_step_(row, k / group_);
   return value * select(k < stored_depth_, weight, 0);
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/fp8.h"
 #include "ir/linear.h"
 #include "schedule/site.h"
 #include "support/error.h"
@@ -19,9 +20,10 @@ struct Term {
 };
 using Terms = std::vector<Term>;
 
-// Multiplies out. Empty if something that is not an integer changes with `position`.
+// Multiplies out. Empty if something other than an integer or an FP8 number changes with `position`.
 Terms expand(const Expr& value, const Name& position) {
   if (!uses(value, position)) return {{.scale = value}};
+  if (code_of_fp8(value)) return {{.varying = {value}}};
   if (value->op == Op::kToFloat) {
     ir::Linear varying = linear_form(value->args[0]);
     std::erase_if(varying.terms, [&](const auto& term) { return !uses(term.atom, position); });
@@ -162,8 +164,10 @@ Name factor(ir::Kernel& kernel, const Name& block, int64_t group) {
       fail("factor: block ", block, " does not sum products of integers whose scales are fixed in groups of ", group);
     }
     const Name name = fresh(assignment.buffer + ".dot");
-    ir::Assignment dot{name, variables_of(sums.spatial), product_of(main->varying) * main->count, ir::Reducer::kSum, 0};
-    Expr value = main->scale * to_float(load(name, ir::Type::kI32, dot.indices));
+    const Expr product = product_of(main->varying) * main->count;
+    ir::Assignment dot{name, variables_of(sums.spatial), product, ir::Reducer::kSum,
+                       identity_of(ir::Reducer::kSum, product->type)};
+    Expr value = main->scale * to_float(load(name, product->type, dot.indices));
     for (const Term& term : terms) {
       if (&term == &*main) continue;
       const Expr folded = as_integer(term.count) ? term.count : 1;
@@ -178,7 +182,7 @@ Name factor(ir::Kernel& kernel, const Name& block, int64_t group) {
     }
     assignment.value = substitute(value, outward);
     sums.block.assignments.push_back(std::move(dot));
-    buffers.push_back({name, ir::Type::kI32, shape_of(axes)});
+    buffers.push_back({name, product->type, shape_of(axes)});
   }
   Site site = find_definition(kernel, block, "factor").first;
   for (ir::Buffer& buffer : buffers) site.declare(kernel, std::move(buffer));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/fp8.h"
 #include "schedule/site.h"
 #include "support/error.h"
 #include "target/instructions.h"
@@ -49,7 +50,9 @@ void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instru
   const auto rows = target::matrix_instructions();
   const auto row = std::ranges::find(rows, instruction, &ir::MatrixInstruction::name);
   if (row == rows.end()) fail("tensorize: there is no matrix instruction ", instruction);
-  if (row->element != ir::Element::kF16) fail("tensorize: only instructions on f16 can be used, and not ", instruction);
+  const bool is_fp8 = row->element == ir::Element::kFP8;
+  if (row->element != ir::Element::kF16 && !is_fp8)
+    fail("tensorize: only instructions on f16 and FP8 can be used, and not ", instruction);
   const Site site = find_loop(kernel, loops[0]);
   for (const Loop* outer : site.nest) {
     if (outer->kind == ir::LoopKind::kThread && outer->thread_stride < row->lanes) {
@@ -78,6 +81,10 @@ void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instru
   if (block == nullptr || block->name != reduced)
     fail("tensorize: loop ", loops[2], " is not an innermost reduction loop");
   check_product(*block, loops);
+  for (const ir::Assignment& assignment : block->assignments) {
+    if (is_fp8 && !(code_of_fp8(assignment.value->args[0]) && code_of_fp8(assignment.value->args[1])))
+      fail("tensorize: block ", block->name, " does not multiply FP8 numbers, as ", instruction, " does");
+  }
   if (std::ranges::count(kernel.instructions, instruction, &ir::MatrixInstruction::name) == 0)
     kernel.instructions.push_back(*row);
 }
@@ -101,16 +108,20 @@ Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, in
   }
   FreshNames fresh(kernel);
   Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));
+  const std::optional<Expr> code = code_of_fp8(factor);
+  const ir::Type type = code ? ir::Type::kU8 : ir::Type::kF16;
   ir::Bindings bindings;
   ir::Definition cached{.spatial = copy_loops(axes, copy, fresh, bindings)};
-  cached.block = {.name = copy, .assignments = {{copy, variables_of(cached.spatial), substitute(factor, bindings)}}};
+  cached.block = {.name = copy,
+                  .assignments = {{copy, variables_of(cached.spatial), substitute(code.value_or(factor), bindings)}}};
   for (ir::Assignment& user : assignments) {
     if (!is_real_product(user) || !same(user.value->args[side], factor)) continue;
     std::vector<Expr> factors = user.value->args;
-    factors[side] = load(copy, ir::Type::kF16, variables_of(axes));
+    factors[side] = load(copy, type, variables_of(axes));
+    if (code) factors[side] = fp8_value(factors[side]);
     user.value = factors[0] * factors[1];
   }
-  site.declare(kernel, {copy, ir::Type::kF16, shape_of(axes)});
+  site.declare(kernel, {copy, type, shape_of(axes)});
   site.statement() = definition.statement();
   site.insert_before(cached.statement());
   return copy;

@@ -48,7 +48,7 @@ void alternate(ir::Kernel& kernel, const Name& buffer);
 // Fields narrower than a byte are interleaved, so that one mask gives four neighbours for a dot instruction.
 void pack(ir::Kernel& kernel, const Name& buffer, const Name& block, int64_t lane_bytes);
 
-// Matrix instructions (matrix.cpp). They take f16, so these alone round operands.
+// Matrix instructions (matrix.cpp). They take f16, so these alone round operands, or else numbers that are FP8 already.
 
 // Cuts a loop into `digits`, slowest first, as a layout does an index. Those that name threads are bound, and the
 // rest unrolled. Returns a loop for each digit.
@@ -56,7 +56,8 @@ Names distribute(ir::Kernel& kernel, const Name& loop, std::span<const ir::Digit
 // Has the nest of `loops`, which are m, n and k, run as one instruction from target/instructions.h. Its sums must be
 // registers that other blocks distribute as the instruction's layout says.
 void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instruction);
-// Gives one factor of a block's product an f16 buffer and a block of its own, of the returned name.
+// Gives one factor of a block's product a buffer, of f16 or of its FP8 codes, and a block of its own, of the returned
+// name.
 Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, int64_t side);
 // Has each turn read its arguments into registers `turns` turns before it needs them.
 void pipeline(ir::Kernel& kernel, const Name& loop, int64_t turns);
@@ -70,7 +71,7 @@ Names rfactor(ir::Kernel& kernel, const Name& loop);
 // the part. `block` then adds them, with no loop.
 Name split_sum(ir::Kernel& kernel, const Name& block, int64_t parts);
 // Rewrites a sum of scaled integer products as a sum, over groups of `group` terms, of scale times integer sum.
-// `block` then sums over groups. Returns the block of integer sums.
+// `block` then sums over groups. Returns the block of integer sums. FP8 numbers may stand for the integers.
 Name factor(ir::Kernel& kernel, const Name& block, int64_t group);
 // The largest group for which factor() can lift every scale; 0 if there is none.
 int64_t factor_group(const ir::Block& block, const Name& reduction_loop);

@@ -28,7 +28,7 @@ bool is_byte(Element element) { return element == Element::kI8 || element == Ele
 MatrixInstruction mma(Element element) {
   const int64_t word = is_byte(element) ? 4 : 2;
   return {.name = cat("mma.m16n8k", 8 * word, '.', name_of(element)),
-          .feature = "mma",
+          .feature = element == Element::kFP8 ? "mma-fp8" : "mma",
           .element = element,
           .n = 8,
           .k = 8 * word,
@@ -103,12 +103,14 @@ MatrixInstruction cooperative(int64_t size, int subgroup) {
   return row;
 }
 
-// A cooperative matrix whose elements lie as the hardware's own instruction has them. Vulkan promises no such thing,
+// A cooperative matrix whose elements are in the lanes that mma has them in. Vulkan promises no such thing,
 // so a target has the feature only after a product has come out right on the device.
-MatrixInstruction cooperative_as(MatrixInstruction native, const char* feature) {
-  native.name = "cooperative-" + native.name;
-  native.feature = feature;
-  return native;
+MatrixInstruction nvidia_cooperative() {
+  MatrixInstruction row = mma(Element::kF16);
+  row.name = "cooperative.16x8x16.f16.nvidia";
+  row.feature = "fragments-nvidia";
+  std::swap(row.a.digits[0], row.a.digits[1]);
+  return row;
 }
 
 }  // namespace
@@ -118,6 +120,7 @@ std::span<const MatrixInstruction> matrix_instructions() {
   static const std::vector<MatrixInstruction> kRows = {mma(kF16),
                                                        mma(kBF16),
                                                        mma(kI8),
+                                                       mma(kFP8),
                                                        wmma_gfx11(kF16),
                                                        wmma_gfx11(kBF16),
                                                        wmma_gfx11(kI8),
@@ -133,7 +136,7 @@ std::span<const MatrixInstruction> matrix_instructions() {
                                                        wgmma(32),
                                                        wgmma(64),
                                                        wgmma(128),
-                                                       cooperative_as(mma(kF16), "fragments-nvidia"),
+                                                       nvidia_cooperative(),
                                                        cooperative(16, 32),
                                                        cooperative(16, 64),
                                                        cooperative(8, 8)};

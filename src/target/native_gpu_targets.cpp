@@ -30,7 +30,7 @@ struct Family {
   Backend backend = Backend::kAmd;
   int subgroup_size = 32;
   AmdCore core;
-  std::array<const char*, 4> features{};  // beside those that all have
+  std::array<const char*, 5> features{};  // beside those that all have
 };
 
 constexpr Family kRdna2 = {Backend::kAmd, 32, kRdnaCore};
@@ -42,9 +42,10 @@ constexpr Family kCdna3 = {Backend::kAmd, 64, kCdnaCore, {"mfma", "mfma-int8-k32
 constexpr Family kCdna4 = {Backend::kAmd, 64, kLargeCdnaCore, {"mfma", "mfma-int8-k32", "mfma-fp8"}};
 constexpr Family kAmpere = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot"}};
 
-constexpr Family kHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "early-start"}};
+constexpr Family kAda = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "mma-fp8"}};
+constexpr Family kHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "mma-fp8", "early-start"}};
 // With the instructions that no later processor has.
-constexpr Family kOnlyHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "early-start", "wgmma"}};
+constexpr Family kOnlyHopper = {Backend::kNvidia, 32, {}, {"mma", "mixed-sign-dot", "mma-fp8", "early-start", "wgmma"}};
 
 // The numbers are the maker's peaks for one device. Matrix peaks are of dense f16 with f32 sums.
 struct Processor {
@@ -72,7 +73,7 @@ constexpr std::array<Processor, 18> kProcessors = {{
     {"gfx950", kCdna4, 256, 8000, 157.3, 2500},     // Instinct MI355X
     {"sm_80", kAmpere, 108, 2039, 19.5, 312},       // A100 SXM 80 GB
     {"sm_86", kAmpere, 82, 936, 35.6, 71},          // GeForce RTX 3090
-    {"sm_89", kAmpere, 128, 1008, 82.6, 165},       // GeForce RTX 4090
+    {"sm_89", kAda, 128, 1008, 82.6, 165},          // GeForce RTX 4090
     {"sm_90", kHopper, 132, 3350, 67, 989},         // H100 SXM
     {"sm_90a", kOnlyHopper, 132, 3350, 67, 989},
 }};

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "codegen/llvm/gpu.h"
@@ -43,6 +44,8 @@ class Nvptx final : public Gpu {
     const int64_t resident = ceil_div(kernel.groups->bounds.high, target().compute_units);
     if (resident * kernel.threads <= kThreadsWithRegistersToSpare && kernel.instructions.empty())
       machine.attributes["nvvm.minctasm"] = cat(resident);
+    if (std::ranges::count(kernel.instructions, ir::Element::kFP8, &ir::MatrixInstruction::element) != 0)
+      machine.features = "+ptx84";
     return machine;
   }
 
@@ -73,14 +76,21 @@ class Nvptx final : public Gpu {
 
   std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,
                                        std::span<const Value> registers) override {
-    return instruction.is_asynchronous ? start_multiplying(instruction, registers)
-                                       : Gpu::multiply_matrices(instruction, registers);
+    if (instruction.is_asynchronous) return start_multiplying(instruction, registers);
+    if (instruction.element != ir::Element::kFP8 || !target().has(instruction.feature))
+      return Gpu::multiply_matrices(instruction, registers);
+    std::vector<Value> sums(registers.begin() + 6, registers.end());
+    update(
+        "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {$0, $1, $2, $3}, {$8, $9, $10, $11}, {$12, $13}, {$0, "
+        "$1, $2, $3};",
+        sums, ",r,r,r,r,r,r", {registers.begin(), registers.begin() + 6});
+    return sums;
   }
 
   void await_matrices(std::span<Value> sums) override {
     run("fence.proxy.async.shared::cta;");
     const std::string wait = "wgmma.wait_group.sync.aligned 0;";
-    sums.empty() ? run(wait) : update(wait, sums, "", {});
+    sums.empty() ? run(wait) : update(wait, sums, ",~{memory}", {});
   }
 
   void admit_next_launch() override { run("griddepcontrol.launch_dependents;"); }
@@ -101,7 +111,7 @@ class Nvptx final : public Gpu {
     for (size_t i = 0; i < sums.size(); ++i) all.push_back(cat(i));
     others.insert(others.begin(), sums.begin(), sums.end());
     std::vector<Type> types(sums.size(), b.f32_type());
-    Value result = b.assembly(instruction, cat(join(all, ","), constraints, ",~{memory}"),
+    Value result = b.assembly(instruction, cat(join(all, ","), constraints),
                               LLVMStructTypeInContext(b.context(), types.data(), types.size(), 0), others);
     for (size_t i = 0; i < sums.size(); ++i) sums[i] = LLVMBuildExtractValue(b.raw(), result, i, "");
   }
@@ -131,7 +141,7 @@ class Nvptx final : public Gpu {
     update(cat("wgmma.fence.sync.aligned;\n\twgmma.mma_async.sync.aligned.m64n", instruction.n, "k16.f32.f16.f16 {",
                list(0, sums.size()), "}, {", list(2 * sums.size(), kWords), "}, ", list(2 * sums.size() + kWords, 1),
                ", 1, 1, 1, 0;\n\twgmma.commit_group.sync.aligned;"),
-           sums, ",r,r,r,r,l", operands);
+           sums, ",r,r,r,r,l,~{memory}", operands);
     return sums;
   }
 };

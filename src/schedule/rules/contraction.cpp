@@ -198,14 +198,16 @@ bool schedule_contractions(Scheduler& s) {
   if (products.empty()) return false;
   for (Product& product : products) product.output = output_of(s, product.sum);
 
+  const auto takes_halves = [&](const Product& product) { return suits_matrix_instruction(s, product); };
   const bool on_matrix_cores =
-      std::ranges::all_of(products, [&](const Product& p) { return suits_matrix_instruction(s, p); });
-  if (on_matrix_cores) split_along_depth(s, products);
+      std::ranges::all_of(products, [&](const Product& p) { return takes_halves(p) || suits_fp8_instruction(s, p); });
+  if (std::ranges::all_of(products, takes_halves)) split_along_depth(s, products);
 
   Names own;
   int64_t rows = 0;
   for (Product& product : products) {
-    const int64_t group = on_matrix_cores ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
+    const bool has_codes = on_matrix_cores ? !takes_halves(product) : !suits_fp8_instruction(s, product);
+    const int64_t group = !has_codes ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
     if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
     own = own + Names{product.sum, product.dots, product.output};
     rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);

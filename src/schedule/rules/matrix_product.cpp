@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/fp8.h"
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
 #include "support/arithmetic.h"
@@ -14,7 +15,10 @@ namespace {
 
 using Side = MatrixTiles::Side;
 
+// In a lane, and in a group. Past these a driver spills, and takes very long to compile.
 constexpr int64_t kMostSums = 128;
+constexpr int64_t kOtherRegisters = 64;
+constexpr int64_t kGroupRegisters = 65536;
 
 struct Tiling {
   Side tokens;
@@ -25,6 +29,7 @@ struct Tiling {
 
 // An asynchronous instruction takes all the tokens of its tile at once.
 const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product) {
+  if (!product.dots.empty()) return *best_matrix_instruction(s.target, ir::Element::kFP8);
   const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, ir::Element::kF16);
   const auto is_offered = [&](const ir::MatrixInstruction& row) {
     return row.is_asynchronous && s.target.has(row.feature);
@@ -60,7 +65,6 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   int64_t own_rows = std::max(asked_rows / power_of_two_above(sums), least_rows);
   int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, whole ? 2 : 4),
                                 s.target.max_threads / lanes / token_groups);
-  if (own_rows * own_tokens * sums > kMostSums * lanes) fail("a lane would hold more than ", kMostSums, " sums");
 
   // Smaller tiles, until most of the device has work.
   const auto too_few = [&] {
@@ -70,15 +74,37 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   while (own_rows > least_rows && too_few()) own_rows /= 2;
   while (row_groups > (whole ? 1 : 2) && too_few()) row_groups /= 2;
 
-  const int bits = narrowest_operand_bits(s, product.sum);
+  const int64_t threads = lanes * row_groups * token_groups;
+  const int64_t held = own_rows * own_tokens * sums / lanes;
+  if (held > kMostSums || (held + kOtherRegisters) * threads > kGroupRegisters) {
+    fail(threads, " threads have too few registers for ", held, " sums each");
+  }
+
+  const bool grouped = !product.dots.empty();
+  const int bits = narrowest_operand_bits(s, grouped ? product.dots : product.sum);
   const int64_t run = std::min(128 / bits, 32);
   const int64_t natural = std::max<int64_t>(run * MatrixTiles(s, instruction).depth_lanes(), 64);
-  const int64_t depth =
-      std::gcd(s.extent(roles_of(s, product.sum).depth), s->choose("matrix.depth", {32, 64, 128, 256}, natural));
+  const int64_t depth = grouped ? s.extent(s.axes(product.dots).reduction)
+                                : std::gcd(s.extent(roles_of(s, product.sum).depth),
+                                           s->choose("matrix.depth", {32, 64, 128, 256}, natural));
   return {.tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
           .rows = {swaps ? 0 : 1, own_rows * row_groups, row_groups, lanes},
-          .depth = {depth, run, bits <= 8},
-          .threads = lanes * row_groups * token_groups};
+          .depth = {depth, run, bits <= 8 && !grouped},
+          .threads = threads};
+}
+
+// Each step multiplies one group of codes, and adds the result times its scales. Returns the loop over the steps.
+Name multiply_in_groups(Scheduler& s, const Product& product, const MatrixTiles& tiles, const Tiling& tiling) {
+  const Roles sum = roles_of(s, product.sum);
+  s->reorder({sum.depth, sum.token, sum.row});
+  tiles.distribute(sum.token, tiling.tokens);
+  tiles.distribute(sum.row, tiling.rows);
+  s->compute_full_tile_at(product.dots, sum.depth);
+  const Roles dots = roles_of(s, product.dots, true);
+  s->reorder({dots.group, dots.token, dots.row});
+  const Name single = tiles.multiply(dots.token, tiling.tokens, dots.row, tiling.rows, dots.depth, tiling.depth);
+  s->unroll(dots.batch + Names{dots.group, single});
+  return sum.depth;
 }
 
 }  // namespace
@@ -97,6 +123,15 @@ bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
          });
 }
 
+bool suits_fp8_instruction(const Scheduler& s, const Product& product) {
+  if (best_matrix_instruction(s.target, ir::Element::kFP8) == nullptr || token_count(s, product) == 1) return false;
+  const ir::Block block = s.block(product.sum);
+  const int64_t group = factor_group(block, roles_of(s, product.sum).depth);
+  const std::vector<ir::Expr> factors = factors_of(block.assignments[0].value->args[0]);
+  // The decoding ends in a product with a constant.
+  return group != 0 && group % 64 == 0 && factors.size() > 1 && code_of_fp8(factors[0] * factors[1]);
+}
+
 void split_along_depth(Scheduler& s, std::span<Product> products) {
   constexpr int64_t kTile = 128;
   constexpr int64_t kShortestPart = 256;
@@ -110,7 +145,7 @@ void split_along_depth(Scheduler& s, std::span<Product> products) {
   if (depth % kTile != 0 || depth < 2 * kShortestPart) return;
   // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
   const bool streams = token_count(s, products[0]) <= 32;
-  const int64_t fit = streams ? std::clamp<int64_t>(power_of_two_above(s.target.compute_units / groups), 1, 8) : 1;
+  const int64_t fit = streams ? std::clamp<int64_t>(power_of_two_above(2 * s.target.compute_units / groups), 1, 8) : 1;
   const int64_t parts =
       divisor_up_to(depth / kTile, std::min(s->choose("matrix.parts", {1, 2, 4, 8, 16}, fit), depth / kShortestPart));
   for (Product& product : products) {
@@ -126,12 +161,13 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
   const MatrixTiles tiles(s, instruction);
   const Tiling tiling = choose_tiling(s, product, instruction, rows);
 
-  const Name x = s.block(product.sum).assignments[0].value->args[0]->name;
+  const Name& multiplying = product.dots.empty() ? product.sum : product.dots;
+  const Name x = loads_in(s.block(multiplying).assignments[0].value->args[0]).back()->name;
   const ir::Buffer source = s->kernel().buffer(x);
   // With the same layout on both sides, the copy moves whole words.
   if (source.argument < 0 && source.layout.digits.empty() && source.shape.size() == 2)
     tiles.lay_out(x, tiling.tokens, tiling.depth);
-  Names copies = {s->cache_operand(product.sum, 0, 0)};
+  Names copies = {s->cache_operand(multiplying, 0, 0)};
   for (int64_t i = 0; instruction.opaque && i < sum_count(s, product); ++i)
     copies.push_back(s->cache_operand(product.sum, i, 1));
 
@@ -149,8 +185,10 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
 
   const Roles r = roles_of(s, product.sum);
   s->unroll(r.batch);
-  const Name step = tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth);
-  const int64_t bytes = 2 * tiling.tokens.size * tiling.depth.size;
+  const Name step = product.dots.empty()
+                        ? tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth)
+                        : multiply_in_groups(s, product, tiles, tiling);
+  const int64_t bytes = tiling.tokens.size * tiling.depth.size * instruction.element_bits() / 8;
   const bool alternates = s->choose("matrix.alternate", {0, 1},
                                     !instruction.opaque && 2 * bytes <= s.target.max_shared_bytes * 2 / 3 ? 1 : 0) == 1;
   for (const Name& copy : copies) {
@@ -159,7 +197,7 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
     s->set_scope(copy, ir::Scope::kShared);
     if (alternates) s->alternate(copy);
     tiles.lay_out(copy, is_x ? tiling.tokens : tiling.rows, tiling.depth);
-    tiles.fill(copy, 1, is_x ? 8 : tiling.depth.run, tiling.threads);
+    tiles.fill(copy, 1, is_x ? tiles.chunk() : tiling.depth.run, tiling.threads);
   }
   s->pipeline(step, s->choose("matrix.ahead", {0, 1, 2}, 1));
 }

@@ -68,9 +68,9 @@ Name MatrixTiles::multiply(const Name& outer_loop, const Side& outer, const Name
   const Digit lane = depth_lane_digit(instruction_);
   const int64_t run = run_of(depth);
   const int64_t each = instruction_.k / lane.extent;
-  const int64_t chunk = std::max(each, std::min(run, kChunk));
+  const int64_t piece = std::max(each, std::min(run, chunk()));
   const Names d =
-      s_->split(k, {depth.size / (lane.extent * run), lane.extent, run / chunk, chunk / each, each / 4, 2, 2});
+      s_->split(k, {depth.size / (lane.extent * run), lane.extent, run / piece, piece / each, each / 4, 2, 2});
 
   // The lane goes where the instruction's k has it.
   Names within = depth.interleaved ? Names{d[5], d[7], d[6]} : Names{d[5], d[6], d[7]};
@@ -96,14 +96,13 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
   if (instruction_.is_asynchronous) {
     const int64_t run = run_of(depth);
     const Digit half = {k, depth.interleaved ? 1 : 2, 2};
-    const int64_t block = buffer.scope == ir::Scope::kShared ? kChunk : 1;
-    digits.insert(digits.end(), {{row, block, ceil_div(buffer.shape[row], block)},
-                                 {k, run * depth_lanes(), buffer.shape[k] / (run * depth_lanes())},
+    digits.insert(digits.end(), {{k, run * depth_lanes(), buffer.shape[k] / (run * depth_lanes())},
                                  {k, 4, run / 4},
                                  half,
-                                 {row, 1, block},
                                  {k, run, depth_lanes()},
                                  {k, 3 - half.stride, 2}});
+    // In shared memory, the rows of each 16 bytes of k follow each other. A spare row moves the next to other banks.
+    digits.insert(digits.end() - (padding != 0 ? 2 : 5), {row, 1, buffer.shape[row] + padding / kChunk});
     std::erase_if(digits, [](const Digit& digit) { return digit.extent == 1; });
     return s_->set_layout(name, {digits});
   }
@@ -116,11 +115,11 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
   } else {
     // In the order of reading, so that a subgroup's loads are one run of memory.
     const int64_t run = run_of(depth);
-    const int64_t chunk = std::min(run, kChunk);
+    const int64_t piece = std::min(run, chunk());
     Digit lane = depth_lane_digit(instruction_);
     digits.insert(digits.end(), {{row, size_of(side), ceil_div(buffer.shape[row], size_of(side))},
                                  {k, run * lane.extent, buffer.shape[k] / (run * lane.extent)},
-                                 {k, chunk, run / chunk}});
+                                 {k, piece, run / piece}});
     std::vector<Digit> held = digits_of(side.dimension == 0 ? instruction_.a : instruction_.b, 0);
     for (Digit& digit : held) digit.dimension = row;
     held.push_back({k, run, lane.extent, lane.thread_stride});
@@ -128,7 +127,7 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
       return digit.thread_stride == 0 ? INT64_MAX : digit.thread_stride;
     });
     for (const Digit& digit : held) digits.push_back({digit.dimension, digit.stride, digit.extent});
-    digits.push_back({k, 4, chunk / 4});
+    digits.push_back({k, 4, piece / 4});
   }
   if (depth.interleaved) {
     digits.insert(digits.end(), {{k, 1, 2}, {k, 2, 2}});
@@ -141,7 +140,7 @@ void MatrixTiles::lay_out(const Name& name, const Side& side, const Depth& depth
 
 void MatrixTiles::fill(const Name& block, int64_t rows, int64_t run, int64_t threads) const {
   const ir::Buffer buffer = s_->kernel().buffer(block);
-  // There a thread takes 16 bytes of the layout, and not a run of the source.
+  // There a thread takes 16 bytes of the layout, and its neighbour the next ones of that row.
   const size_t own_digits = instruction_.is_asynchronous ? 2 : 0;
   if (own_digits != 0) rows = run = 1;
   const Names loops = s_.axes(block).spatial;
@@ -156,7 +155,8 @@ void MatrixTiles::fill(const Name& block, int64_t rows, int64_t run, int64_t thr
       const int64_t extent = std::min(digit.stride * digit.extent, size) / std::max(digit.stride, taken);
       if (extent <= 1) continue;
       factors.push_back(extent);
-      order.push_back(std::ranges::find(buffer.layout.digits, digit) - buffer.layout.digits.begin());
+      const bool is_slowest = own_digits != 0 && dimension + 1 < std::ssize(loops);
+      order.push_back(is_slowest ? -1 : std::ranges::find(buffer.layout.digits, digit) - buffer.layout.digits.begin());
     }
     factors.push_back(taken);
     const Names parts = s_->split(loops[dimension], factors);

@@ -28,6 +28,8 @@ class MatrixTiles {
 
   MatrixTiles(const Scheduler& s, const ir::MatrixInstruction& instruction) : s_(s), instruction_(instruction) {}
 
+  // The elements of an operand in 16 bytes.
+  int64_t chunk() const { return 128 / instruction_.element_bits(); }
   // The lanes that hold different k of one row.
   int64_t depth_lanes() const;
   // Gives a loop over `side` to the lanes that hold its sums. Returns the loops that are bound to threads,
