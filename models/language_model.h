@@ -35,10 +35,4 @@ struct Precision {
 LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, const Precision& precision,
                                    const Hardware& hardware);
 
-inline LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, ir::Type cache_type,
-                                          const Hardware& hardware) {
-  const Precision precision{&ops::cache_format(name_of(cache_type)), cache_type == ir::Type::kF32};
-  return build_language_model(checkpoint, weights, precision, hardware);
-}
-
 }  // namespace treadle::models

@@ -53,7 +53,7 @@ std::vector<std::string> quantization_names() {
   return names;
 }
 
-std::vector<std::string> kv_cache_names() { return {"f16"}; }
+std::vector<std::string> kv_cache_names() { return {"f16", "fp8", "int8"}; }
 std::vector<std::string> ir_stage_names() { return {"algorithm", "trace", "scheduled", "per-lane"}; }
 void check_target_name(const std::string& name) { target::targets_named(name); }
 

@@ -49,8 +49,8 @@ void Model::plan_for(const target::Target& target) {
   if (std::exchange(target_name_, target.name) == target.name) return;
   const models::Hardware hardware{target.is_gpu(), best_matrix_instruction(target, ir::Element::kF16) != nullptr,
                                   best_matrix_instruction(target, ir::Element::kFP8) != nullptr};
-  const ir::Type cache_type = manifest.kv_cache == "f32" ? ir::Type::kF32 : ir::Type::kF16;
-  models::LanguageModel built = build_language_model(checkpoint, weights, cache_type, hardware);
+  const models::Precision precision{&ops::cache_format(manifest.kv_cache), manifest.quantization == "f32"};
+  models::LanguageModel built = build_language_model(checkpoint, weights, precision, hardware);
   manifest.model = built.sizes;
   graphs.clear();
   for (models::Variant& variant : built.variants) graphs.push_back({std::move(variant)});
