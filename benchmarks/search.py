@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Shows that the tuner's search is real, on kernels of made-up models that no shipped record covers.
 
-Each shape is searched three ways with the same number of trials: as `treadle tune` does, by random draws, and from a
-poor schedule with no knowledge of the default. Figures are speeds over the default schedule's, timed in turn with it.
+Each shape is searched three ways with the same number of trials: as `treadle tune` does, by random draws, and from the
+slowest of those draws, with no knowledge of the default. Figures are speeds over the default schedule's, timed in turn with it.
 A leader is chosen by all its timings but reported without the first, which is the one that luck selects.
 """
 
@@ -40,12 +40,12 @@ SHAPES = {
     ),
     "q4_0 1536 x 9216, decode": Shape("decode1_down", "--prefill 0 --quantization q4_0", 1536, 9216, 12, 4),
 }
-SEARCHES = {"guided": [], "random": ["random"], "poor": ["poor"]}
 
 
 class Found(NamedTuple):
-    first: float
     best: float
+    worst: float
+    worst_decisions: str
 
 
 def search(options: argparse.Namespace, shape: Shape, settings: list[str]) -> Found:
@@ -65,6 +65,7 @@ def search(options: argparse.Namespace, shape: Shape, settings: list[str]) -> Fo
         (folder / "config.json").write_text(json.dumps(config))
         settings = [*settings, f"kernel={shape.kernel}", f"trials={options.trials}"]
         command = [options.treadle, "tune", name, "--device", options.device, "--budget", "10m", *shape.flags.split()]
+        command += ["--threads", options.threads] if options.threads else []
         environment = {**os.environ, "TREADLE_CACHE": name, "TREADLE_SEARCH": ",".join(settings)}
         done = subprocess.run(
             [*command, "--export", f"{name}/records"], env=environment, capture_output=True, text=True
@@ -76,15 +77,32 @@ def search(options: argparse.Namespace, shape: Shape, settings: list[str]) -> Fo
     speeds: dict[str, list[float]] = defaultdict(list)
     kernel = statistics.mode(trial["kernel"] for trial in trials)
     for trial in trials:
-        if trial["kernel"] == kernel and trial["outcome"] == "timed":
+        if trial["kernel"] == kernel and trial["outcome"] == "timed" and not trial["imposed"]:
             speeds[trial["decisions"]].append(1 / trial["ratio"])
     leader = max(speeds.values(), key=statistics.geometric_mean)
-    return Found(next(iter(speeds.values()))[0], statistics.geometric_mean(leader[1:] or leader))
+    worst = min(speeds, key=lambda decisions: statistics.geometric_mean(speeds[decisions]))
+    return Found(statistics.geometric_mean(leader[1:] or leader), statistics.geometric_mean(speeds[worst]), worst)
+
+
+def compare(options: argparse.Namespace, shape: Shape, seed: int) -> list[float]:
+    guided = search(options, shape, [f"seed={seed}"])
+    random = search(options, shape, [f"seed={seed}", "random"])
+    climbed = search(options, shape, [f"seed={seed}", f"start={random.worst_decisions.replace(',', '+')}"])
+    return [guided.best, random.best, random.worst, climbed.best]
+
+
+def means(rows: list[list[float]]) -> list[float]:
+    return [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+
+
+def show(name: str, row: list[float]) -> None:
+    print(f"| {name} | {' | '.join(f'{speed:.2f}' for speed in row)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", help="of the CPU")
     parser.add_argument("--trials", type=int, default=24)
     parser.add_argument("--seeds", type=int, default=1, help="searches of each kind, of which the mean is shown")
     parser.add_argument("--shape", default="", help="only the shapes whose names hold this")
@@ -97,17 +115,9 @@ def main() -> None:
     print("| shape | guided | random | poor start | from there |\n|---|---|---|---|---|")
     rows = []
     for name, shape in shapes.items():
-        found = {
-            kind: [search(options, shape, [*settings, f"seed={seed}"]) for seed in range(options.seeds)]
-            for kind, settings in SEARCHES.items()
-        }
-        row = [statistics.geometric_mean(each.best for each in found[kind]) for kind in SEARCHES]
-        row.insert(2, statistics.geometric_mean(each.first for each in found["poor"]))
-        print(f"| {name} | {' | '.join(f'{speed:.2f}' for speed in row)} |", flush=True)
-        rows.append(row)
-    print(
-        f"| geometric mean | {' | '.join(f'{statistics.geometric_mean(column):.2f}' for column in zip(*rows, strict=True))} |"
-    )
+        rows.append(means([compare(options, shape, seed) for seed in range(options.seeds)]))
+        show(name, rows[-1])
+    show("geometric mean", means(rows))
 
 
 if __name__ == "__main__":

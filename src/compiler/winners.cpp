@@ -16,12 +16,6 @@ constexpr int kRulesRevision = 1;
 
 std::string compiler_version() { return cat(TREADLE_VERSION, " rules ", kRulesRevision); }
 
-bool ignores_records() {
-  const std::string value = import::first_variable({"TREADLE_TUNING"});
-  if (!value.empty() && value != "on" && value != "off") fail("TREADLE_TUNING is '", value, "'; set it to on or off");
-  return value == "off";
-}
-
 std::vector<records::Winner> own_winners() {
   if (ignores_records()) return {};
   try {
@@ -40,6 +34,12 @@ bool is_for(const records::Winner& winner, const runtime::DeviceInfo& device) {
 }
 
 }  // namespace
+
+bool ignores_records() {
+  const std::string value = import::first_variable({"TREADLE_TUNING"});
+  if (!value.empty() && value != "on" && value != "off") fail("TREADLE_TUNING is '", value, "'; set it to on or off");
+  return value == "off";
+}
 
 Path database_file() { return cache_root() / "tuning.sqlite"; }
 
@@ -78,7 +78,6 @@ Winners winners_for(records::Scope scope) {
 }
 
 std::string state_of_winners(const runtime::DeviceInfo& device) {
-  if (ignores_records()) return "off";
   std::set<std::string> lines;
   for (const records::Winner& winner : own_winners()) {
     if (is_for(winner, device)) lines.insert(cat(winner.scope.target, ' ', winner.kernel, ' ', winner.decisions));

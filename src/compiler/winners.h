@@ -16,6 +16,8 @@ records::Scope scope_of(const target::Target& target, const runtime::DeviceInfo*
 // A scope with no device takes the user's for the device on which they last tuned that target.
 Winners winners_for(records::Scope scope);
 
+// By TREADLE_TUNING.
+bool ignores_records();
 // Changes whenever the winners for any target on the device do. It opens no device and makes no file.
 std::string state_of_winners(const runtime::DeviceInfo& device);
 

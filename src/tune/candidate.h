@@ -17,7 +17,7 @@ struct Candidate {
   Task* task = nullptr;
   Decisions decisions;
   // To time the kernel with the weights as a candidate of another kernel lays them out: that kernel, its
-  // decisions and layout, and a call of this one that reads those weights.
+  // decisions and layout, and a call of this one that reads those weights. Or else `imposed` may be kFar.
   const Task* owner = nullptr;
   Decisions owner_decisions;
   std::string imposed;

@@ -1,8 +1,10 @@
 #include "tune/experiment.h"
 
+#include <algorithm>
 #include <charconv>
 #include <ranges>
 
+#include "compiler/scheduled_model.h"
 #include "import/environment.h"
 #include "support/error.h"
 
@@ -20,12 +22,14 @@ Experiment experiment_from_environment() {
     };
     if (setting == "random") {
       experiment.random = true;
-    } else if (setting == "poor") {
-      experiment.poor = true;
+    } else if (setting.starts_with("start=")) {
+      std::string pairs(value);
+      std::ranges::replace(pairs, '+', ',');
+      experiment.start = compiler::parse_decisions(pairs, "TREADLE_SEARCH");
     } else if (setting.starts_with("kernel=")) {
       experiment.kernel = value;
     } else if (!read("trials=", experiment.trials) && !read("seed=", experiment.seed)) {
-      fail("TREADLE_SEARCH: '", setting, "' is none of random, poor, kernel=NAME, trials=N and seed=N");
+      fail("TREADLE_SEARCH: '", setting, "' is none of random, start=DECISIONS, kernel=NAME, trials=N and seed=N");
     }
   }
   return experiment;

@@ -4,11 +4,14 @@
 #include <cstdint>
 #include <string>
 
+#include "schedule/schedule.h"
+
 namespace treadle::tune {
 
 struct Experiment {
   bool random = false;  // draws candidates blindly
-  bool poor = false;    // starts from each decision's least value, and knows nothing of the default
+  // If not empty, the search starts from these decisions, and knows nothing of the default.
+  schedule::Decisions start;
   int trials = INT32_MAX;
   int seed = 0;
   std::string kernel;  // searches only those whose names hold this

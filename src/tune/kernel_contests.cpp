@@ -37,10 +37,11 @@ compiler::Excerpt alone(const Candidate& candidate) {
 measure::Contest start_contest(const Subject& subject, BatchFolder& folder, const Candidate& candidate) {
   const Task& task = *candidate.task;
   const relax::Call& call = candidate.timed_call();
-  const int copies =
-      static_cast<int>(std::clamp<double>(std::ceil(subject.cold_bytes() / task.work.bytes), 1, kMostLaunches));
+  const int position = candidate.imposed == kFar ? task.far_position : task.step->position;
+  const double bytes = compiler::count_work(call.kernel, task.step->count, position).bytes;
+  const int copies = static_cast<int>(std::clamp<double>(std::ceil(subject.cold_bytes() / bytes), 1, kMostLaunches));
   measure::Contest contest{.count = task.step->count,
-                           .position = task.step->position,
+                           .position = position,
                            .sequences = task.step->sequences,
                            .copies = copies,
                            .launches = std::max(copies, kLeastLaunches),
@@ -68,11 +69,11 @@ bool survives(const Candidate& candidate, const BatchFolder::Built& built, const
   Task& task = *candidate.task;
   if (!built.error.empty() || (built.spills && !reference.spills)) {
     ++(built.spills ? pruned.spilling : pruned.illegal);
-    if (candidate.owner == nullptr) task.search.reject(candidate.decisions);
-    if (candidate.owner != nullptr) task.under_layout[{candidate.imposed, candidate.decisions}].push_back(INFINITY);
+    if (candidate.imposed.empty()) task.search.reject(candidate.decisions);
+    if (!candidate.imposed.empty()) task.imposed_ratios[{candidate.imposed, candidate.decisions}].push_back(INFINITY);
     return false;
   }
-  if (candidate.owner != nullptr || task.search.has_result(candidate.decisions)) return true;
+  if (!candidate.imposed.empty() || task.search.has_result(candidate.decisions)) return true;
   const Decisions& first = task.by_code.try_emplace(built.code, candidate.decisions).first->second;
   if (first == candidate.decisions) return true;
   task.search.set_twin(candidate.decisions, first);
@@ -85,10 +86,13 @@ bool survives(const Candidate& candidate, const BatchFolder::Built& built, const
 std::vector<measure::Contest> kernel_contests(Subject& subject, BatchFolder& folder,
                                               std::span<const Candidate> candidates, Pruned& pruned, const Stop& stop) {
   std::vector<measure::Contest> contests;
-  std::map<const relax::Call*, size_t> by_call;
+  const auto key_of = [](const Candidate& candidate) {
+    return std::pair(&candidate.timed_call(), candidate.imposed == kFar);
+  };
+  std::map<std::pair<const relax::Call*, bool>, size_t> by_call;
   std::vector<measure::Program> programs;
   for (const Candidate& candidate : candidates) {
-    if (by_call.try_emplace(&candidate.timed_call(), contests.size()).second)
+    if (by_call.try_emplace(key_of(candidate), contests.size()).second)
       contests.push_back(start_contest(subject, folder, candidate));
     programs.push_back(folder.plan(*candidate.scheduled, alone(candidate)));
   }
@@ -97,7 +101,7 @@ std::vector<measure::Contest> kernel_contests(Subject& subject, BatchFolder& fol
 
   for (size_t i = 0; i < candidates.size(); ++i) {
     const Candidate& candidate = candidates[i];
-    measure::Contest& contest = contests[by_call.at(&candidate.timed_call())];
+    measure::Contest& contest = contests[by_call.at(key_of(candidate))];
     const BatchFolder::Built* reference = folder.result(contest.reference);
     const BatchFolder::Built* built = folder.result(programs[i]);
     if (reference != nullptr && !reference->error.empty()) fail(reference->error);

@@ -26,13 +26,11 @@ double mean_of(const std::vector<double>& values) {
 Search::Search(const std::vector<schedule::Choice>& defaults, const Experiment& experiment)
     : experiment_(experiment), random_(experiment.seed) {
   widen(defaults);
-  if (!experiment.poor) {
+  if (experiment.start.empty()) {
     points_[{}].logarithms = {0};
-    return;
+  } else {
+    suggest(experiment.start);
   }
-  Decisions least;
-  for (const auto& [name, axis] : axes_) least[name] = std::ranges::min(axis.candidates);
-  suggest(least);
 }
 
 void Search::widen(const std::vector<schedule::Choice>& choices) {
@@ -115,7 +113,7 @@ CostModel Search::fit(bool with_priors) const {
 
 // What is left to the rules follows the other decisions, so a candidate says as little as it can.
 void Search::set(Decisions& decisions, const std::string& name, int64_t value) const {
-  if (!experiment_.poor && value == axes_.at(name).usual && decisions.erase(name) == 1) return;
+  if (experiment_.start.empty() && value == axes_.at(name).usual && decisions.erase(name) == 1) return;
   decisions[name] = value;
 }
 
@@ -127,6 +125,8 @@ Decisions Search::draw() {
 
 Decisions Search::breed(const std::vector<std::pair<double, Decisions>>& parents) {
   // Most of a space is far worse than the default, so leaps wait until its neighbourhood is known.
+  if (parents.empty() && !experiment_.start.empty() && !is_rejected(experiment_.start))
+    return breed({{0, experiment_.start}});
   if (parents.empty() || (parents.size() >= 2 * axes_.size() && below(16) == 0)) return draw();
   const auto pick = [&]() -> const Decisions& {
     return parents[below(below(std::min(parents.size(), kParents)) + 1)].second;

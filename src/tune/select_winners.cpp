@@ -12,20 +12,32 @@ namespace treadle::tune {
 namespace {
 
 constexpr double kLeastGain = 0.005;
+// Elsewhere, against the default. Less than this is noise.
+constexpr double kMostLoss = 0.02;
 constexpr int kTrustedRuns = 3;
 constexpr size_t kLeadersRetimed = 2;
 constexpr size_t kLayoutsTried = 2;
 
-// The default, if nothing surely beats it.
-Leader best_in_place(const Task& task) {
+// Nothing if it has not been measured.
+std::optional<double> imposed_ratio(const Task& task, const std::string& imposed, const Decisions& decisions) {
+  const auto found = task.imposed_ratios.find({imposed, decisions});
+  if (found == task.imposed_ratios.end()) return {};
+  return std::reduce(found->second.begin(), found->second.end()) / static_cast<double>(found->second.size());
+}
+
+// The default, if nothing surely beats it. With `hopeful`, one that is untried on long sequences may be best.
+Leader best_in_place(const Task& task, bool hopeful = false) {
   for (const Leader& leader : task.search.leaders()) {
-    if (leader.layout.empty() && leader.bound < 1 - kLeastGain) return leader;
+    const double far =
+        task.far_position == 0 ? 1 : imposed_ratio(task, kFar, leader.decisions).value_or(hopeful ? 1 : INFINITY);
+    if (leader.layout.empty() && leader.bound < 1 - kLeastGain && far <= 1 + kMostLoss) return leader;
   }
   return {};
 }
 
 // The best of each of a few layouts, where it beats the best with the default layout.
 std::vector<Leader> best_elsewhere(const Task& task) {
+  if (task.far_position != 0) return {};
   const double to_beat = best_in_place(task).bound - kLeastGain;
   std::vector<Leader> best;
   for (const Leader& leader : task.search.leaders()) {
@@ -40,11 +52,8 @@ std::optional<double> gain_of(const Subject& subject, const Task& owner, const L
   double gain = subject.share(owner) * (best_in_place(owner).ratio - leader.ratio);
   for (const auto& [reader, call] : owner.readers) {
     const Leader own = best_in_place(*reader);
-    const auto found = reader->under_layout.find({leader.layout, own.decisions});
-    if (found == reader->under_layout.end()) return {};
-    const double ratio =
-        std::accumulate(found->second.begin(), found->second.end(), 0.0) / static_cast<double>(found->second.size());
-    if (ratio > 1.01) return {};
+    const double ratio = imposed_ratio(*reader, leader.layout, own.decisions).value_or(INFINITY);
+    if (ratio > 1 + kMostLoss) return {};
     gain -= subject.share(*reader) * (ratio - own.ratio);
   }
   return gain;
@@ -106,7 +115,11 @@ std::vector<Candidate> open_questions(Subject& subject) {
     std::vector<Leader> leaders = task.search.leaders();
     std::ranges::stable_sort(leaders, {}, &Leader::ratio);
     leaders.resize(std::min(leaders.size(), kLeadersRetimed));
-    leaders.push_back(best_in_place(task));
+    leaders.push_back(best_in_place(task, true));
+    if (const Decisions& best = leaders.back().decisions;
+        task.far_position != 0 && !best.empty() && !imposed_ratio(task, kFar, best)) {
+      questions.push_back({.task = &task, .decisions = best, .imposed = kFar});
+    }
     std::set<Decisions> again;
     for (const Leader& leader : leaders) {
       if (leader.ratio < 1 - 2 * kLeastGain && leader.runs < kTrustedRuns) again.insert(leader.decisions);
@@ -116,7 +129,7 @@ std::vector<Candidate> open_questions(Subject& subject) {
     for (const Leader& leader : best_elsewhere(task)) {
       for (const auto& [reader, call] : task.readers) {
         const Decisions own = best_in_place(*reader).decisions;
-        if (!reader->under_layout.contains({leader.layout, own}))
+        if (!reader->imposed_ratios.contains({leader.layout, own}))
           questions.push_back({reader, own, &task, leader.decisions, leader.layout, call});
       }
     }

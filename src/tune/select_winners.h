@@ -10,7 +10,8 @@ namespace treadle::tune {
 // changes nothing.
 Winners select_winners(Subject& subject, bool relayout);
 
-// What the selection still needs to have measured: leaders again, and other kernels with a leader's layout.
+// What the selection still needs to have measured: leaders again and on long sequences, and other kernels with a
+// leader's layout.
 std::vector<Candidate> open_questions(Subject& subject);
 
 }  // namespace treadle::tune

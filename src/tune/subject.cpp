@@ -11,6 +11,8 @@
 namespace treadle::tune {
 namespace {
 
+constexpr int kFarLength = 2048;
+
 Winners outside(Winners winners, const std::vector<Step>& steps) {
   for (const Step& step : steps) {
     for (const relax::Call& call : step.graph->calls) {
@@ -47,6 +49,13 @@ Subject::Subject(const compiler::Model& model, const target::Target& target, con
     Task& task = tasks[i];
     task.work = compiler::count_work(task.call->kernel, task.step->count, task.step->position);
     task.work.depends_on_length = compiler::count_work(task.call->kernel).depends_on_length;
+    const int far_length = std::min({kFarLength, task.step->graph->max_length, model.manifest.model.max_context});
+    const int each = task.step->count / task.step->sequences;
+    if (task.work.depends_on_length &&
+        task.work.bytes < compiler::count_work(task.call->kernel, task.step->count, far_length - 1).bytes &&
+        far_length >= 4 * (task.step->position + each)) {
+      task.far_position = far_length - each;
+    }
     task.modelled =
         estimate_time(lower::lower(untuned.kernel(*task.call), target), task.work, *task.step, machine).seconds;
   });
@@ -96,9 +105,9 @@ void Subject::learn(const records::Trial& trial) {
   if (task == nullptr || trial.size != task->size()) return;
   const Decisions decisions = compiler::parse_decisions(trial.decisions, "a tuning record");
   const bool is_timed = trial.outcome == measure::kTimed && trial.ratio > 0 && trial.seconds > 0;
-  if (is_timed) task->measured.push_back(trial.seconds / trial.ratio);
+  if (is_timed && trial.imposed != kFar) task->measured.push_back(trial.seconds / trial.ratio);
   if (!trial.imposed.empty()) {
-    task->under_layout[{trial.imposed, decisions}].push_back(is_timed ? trial.ratio : INFINITY);
+    task->imposed_ratios[{trial.imposed, decisions}].push_back(is_timed ? trial.ratio : INFINITY);
   } else if (is_timed) {
     task->search.observe(decisions, trial.layout, trial.ratio);
   } else {

@@ -12,6 +12,9 @@ namespace treadle::tune {
 
 using compiler::Winners;
 
+// In place of another kernel's layout, what a trial at Task::far_position has imposed on it.
+inline constexpr const char* kFar = "far";
+
 // One distinct kernel.
 struct Task {
   const relax::Call* call = nullptr;  // the first
@@ -20,10 +23,12 @@ struct Task {
   Search search;
   compiler::Work work;
   ByPhase calls{};
+  // If the kernel also serves sequences far longer than the workload's, a winner must hold there too; else 0.
+  int far_position = 0;
   double modelled = 0;           // the default schedule's seconds, by the prior
   std::vector<double> measured;  // and by each trial
-  // Ratios with the weights in a layout that another kernel chose, by that layout and this kernel's decisions.
-  std::map<std::pair<std::string, Decisions>, std::vector<double>> under_layout;
+  // Ratios with a layout that another kernel chose, or with kFar; by that and this kernel's decisions.
+  std::map<std::pair<std::string, Decisions>, std::vector<double>> imposed_ratios;
   // The other kernels that read its weights, each with a call that does.
   std::vector<std::pair<Task*, const relax::Call*>> readers;
   std::map<std::string, Decisions> by_code;  // the first candidate to give each digest of code

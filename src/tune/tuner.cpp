@@ -30,13 +30,12 @@ class Tuner {
   Tuner(const compiler::Model& model, const Request& request, Ledger& ledger)
       : request_(request),
         ledger_(ledger),
-        subject_(model, request.target, request.workload,
-                 experiment_.poor ? Winners() : compiler::winners_for(ledger.scope()),
+        subject_(model, request.target, request.workload, compiler::winners_for(ledger.scope()),
                  request.device && !request.target.is_gpu() ? request.device->compute_units : 0, experiment_),
         allotter_(subject_, experiment_.kernel) {
     ledger.recall(subject_);
     // To reach the default's code is no duplicate for a search that does not know it.
-    if (experiment_.poor) return;
+    if (!experiment_.start.empty()) return;
     for (Task& task : subject_.tasks)
       task.by_code[compiler::digest(to_string(subject_.untuned.kernel(*task.call)))] = {};
   }

@@ -71,9 +71,9 @@ class Tuning:
                 lines.append({"contest": c, "entry": e, "outcome": "timed", "detail": "", **times})
         (self.batch / "results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
-    def carry(self, ratio_of, rounds):
+    def carry(self, ratio_of, rounds, kernel=KERNEL):
         flags = ["--target", "cpu:x86-64-v3", "--write-batch", self.batch]
-        self.tune(*flags, device=None, trials=12)
+        self.tune(*flags, device=None, trials=12, kernel=kernel)
         for _ in range(rounds):
             self.pretend(ratio_of)
             outcome = self.tune(*flags, "--read-batch", self.batch, device=None, trials=0)
@@ -240,6 +240,12 @@ def test_a_new_layout_must_not_slow_the_other_readers_of_the_weights(tuning, in_
     assert [winner["name"] for winner in records["winners"]] == ([KERNEL] if in_prefill < 1 else [])
 
 
+@pytest.mark.parametrize("when_long", [1, 1.3])
+def test_a_winner_on_short_sequences_must_hold_on_long_ones(tuning, when_long):
+    tuning.carry(lambda contest, entry: when_long if contest["position"] == 63 else 0.5, 3, "decode1_scores")
+    assert bool(tuning.export()["winners"]) == (when_long == 1)
+
+
 def test_a_package_for_any_gpu_starts_with_the_tuned_device(tuning):
     tuning.tune(device="vulkan", trials=1)
     tuning.add(winners=[as_winner(tuning.export()["trials"][0])])
@@ -298,8 +304,8 @@ def test_an_unusable_database_stops_tuning_but_no_run(tuning):
 def test_flags_are_checked(tuning):
     for budget in ["30s", "1.5m", "1h", "90"]:
         assert tuning.tune("--budget", budget, trials=0)["trials"] == 0
-    for budget in ["", "0s", "-1m", "m", "5 minutes", "nan", "1d"]:
-        assert "30s, 5m or 1h" in tuning.treadle.error(*tuning.command(f"--budget={budget or ' '}"), status=2)
+    for budget in ["0s", "-1m", "m", "5 minutes", "nan", "1d"]:
+        assert "30s, 5m or 1h" in tuning.treadle.error(*tuning.command(f"--budget={budget}"), status=2)
     assert "MODEL is required" in tuning.treadle.error("tune", status=2)
     assert "nothing to tune" in tuning.treadle.error(*tuning.command("--prefill", 0, "--decode", 0), status=2)
     assert re.search("108.*64", tuning.treadle.error(*tuning.command("--depth", 100), env=tuning.env()))

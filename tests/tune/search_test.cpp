@@ -41,7 +41,9 @@ TEST(Search, BeatsRandomDrawsAtEqualTrials) {
   EXPECT_LT(guided, random - 0.03);
 }
 
-TEST(Search, ClimbsFromAPoorStartPastTheDefault) { EXPECT_LT(best_after(7, {.poor = true}), seconds({})); }
+TEST(Search, ClimbsFromAPoorStartPastTheDefault) {
+  EXPECT_LT(best_after(7, {.start = {{"a", 1}, {"b", 32}, {"c", 32}, {"d", 1}, {"e", 32}}}), seconds({}));
+}
 
 TEST(Search, ProposesSuggestionsFirstAndNothingTwice) {
   Search search({{"a", {1, 2, 4}, 2}, {"b", {0, 1}, 0}}, {});

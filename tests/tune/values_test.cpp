@@ -27,6 +27,8 @@ TEST(FindDifference, AllowsRoundingButNoSmallBiasAndNoSingleWrongElement) {
 TEST(FindDifference, NeedsEveryElementThatTheReferenceWrote) {
   EXPECT_TRUE(differ({1, NAN}, {1, 2}));
   EXPECT_FALSE(differ({1, 2}, {1, NAN}));
+  EXPECT_FALSE(holds_numbers("f16", std::string(8, kPoison)));
+  EXPECT_TRUE(holds_numbers("f16", random_values("f16", "seed")));
 }
 
 TEST(FindDifference, LetsBytesRoundEitherWayButNotIndices) {

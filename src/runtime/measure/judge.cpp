@@ -46,7 +46,10 @@ Judge::Judge(runtime::Device& device, const runtime::Package& package, const Con
   const auto once = arena_.record(code, contest.reference.weights, 1);
   arena_.reset_outputs();
   once_ = seconds_of(*once);
-  for (const Tensor& output : contest.outputs) expected_.push_back(arena_.read(output));
+  for (const Tensor& output : contest.outputs) {
+    expected_.push_back(arena_.read(output));
+    if (!holds_numbers(output.type, expected_.back())) fail("it wrote no finite number to ", output.buffer);
+  }
   // A first run also wakes the device, and maps its memory.
   if (once_ < 10 * kRunSeconds || compiles_late(device)) once_ = std::min(once_, seconds_of(*once));
   launches_ = static_cast<int>(std::clamp<double>(kRunSeconds / once_, 1, contest.launches));

@@ -60,10 +60,17 @@ std::string random_values(std::string_view type, std::string_view seed) {
     } else if (type == "f16" || type == "bf16") {
       append(type == "f16" ? float_to_f16(value * 2) : float_to_bf16(value * 2));
     } else {
-      append(static_cast<int8_t>(value * 127));
+      // Unsigned bytes may be 8-bit floats, so they avoid the codes of NaN.
+      append(static_cast<int8_t>(type == "u8" ? (static_cast<int>(value * 127) | 1) & 0xBF
+                                              : static_cast<int>(value * 127)));
     }
   }
   return bytes;
+}
+
+bool holds_numbers(std::string_view type, std::string_view bytes) {
+  if (type != "f32" && type != "f16" && type != "bf16") return true;
+  return !find_difference(type, std::string(bytes.size(), kPoison), bytes).empty();
 }
 
 std::string find_difference(std::string_view type, std::string_view actual, std::string_view expected) {
@@ -71,7 +78,7 @@ std::string find_difference(std::string_view type, std::string_view actual, std:
   if (type == "f32") return compare_floats<float>(actual, expected, [](float value) { return value; });
   if (type == "f16") return compare_floats<uint16_t>(actual, expected, f16_to_float);
   if (type == "bf16") return compare_floats<uint16_t>(actual, expected, bf16_to_float);
-  if (type != "i8") return "the integers differ";
+  if (type != "i8" && type != "u8") return "the integers differ";
   // These are rounded floats.
   const auto near = [](int8_t a, int8_t b) { return std::abs(a - b) <= 1; };
   return std::ranges::equal(actual, expected, near) ? "" : "a byte is off by more than 1";

@@ -24,7 +24,7 @@ struct Trial {
   std::string size;  // the tokens and the length that it ran with
   std::string decisions;
   std::string layout;   // of the weights, if the candidate changes it
-  std::string imposed;  // the same, if another kernel's candidate did
+  std::string imposed;  // the same, if another kernel's candidate did; "far" for a check on a long sequence
   std::string outcome;  // see measure::Result
   double seconds = 0;
   double ratio = 0;  // to the default schedule's time
