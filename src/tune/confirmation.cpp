@@ -104,6 +104,11 @@ void share_weights(const Subject& subject, const std::list<Variant>& variants, c
   }
 }
 
+bool is_changed(const measure::Contest& contest) {
+  return std::ranges::any_of(contest.entries,
+                             [&](const measure::Entry& entry) { return entry.program != contest.reference; });
+}
+
 }  // namespace
 
 std::vector<measure::Contest> step_contests(Subject& subject, BatchFolder& folder, double seconds, const Stop& stop) {
@@ -137,6 +142,7 @@ std::vector<measure::Contest> step_contests(Subject& subject, BatchFolder& folde
       contest.entries.push_back(
           {folder.plan(variant.scheduled, excerpt), format_winners(variant.winners), variant.coupled ? kCoupled : ""});
     }
+    if (!is_changed(contest) && sampled > kLongestRun) contest.seconds = 0;
     contests.push_back(std::move(contest));
   }
   folder.build(stop);
@@ -147,10 +153,7 @@ std::vector<measure::Contest> step_contests(Subject& subject, BatchFolder& folde
     });
   }
   // If time runs out, it should be on a step that nothing changes.
-  std::ranges::stable_partition(contests, [](const measure::Contest& contest) {
-    return std::ranges::any_of(contest.entries,
-                               [&](const measure::Entry& entry) { return entry.program != contest.reference; });
-  });
+  std::ranges::stable_partition(contests, is_changed);
   return contests;
 }
 

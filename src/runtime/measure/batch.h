@@ -41,7 +41,7 @@ struct Contest {
   int sequences = 1;
   int copies = 1;      // of the weights and the cache, so that a run finds none of them in the processor's caches
   int launches = 1;    // of the function in one run, unless it is slow
-  double seconds = 0;  // to spend on timing an entry
+  double seconds = 0;  // to spend on timing an entry; with 0, the contest is not run
   std::vector<Tensor> inputs;  // get random numbers
   std::vector<Tensor> outputs;
   Program setup;  // if there is one, it makes the inputs that are indices

@@ -50,7 +50,7 @@ Exit work(runtime::Device& device, const runtime::Package& package, const Batch&
   const Results done = read_results(package.folder, batch);
   for (int contest = 0; contest < std::ssize(batch.contests); ++contest) {
     const std::vector<int> left = entries_left(batch, done, contest);
-    if (left.empty()) continue;
+    if (left.empty() || batch.contests[contest].seconds == 0) continue;
     progress.entry = Progress::kReference;
     progress.contest = contest;
     Judge judge(device, package, batch.contests[contest], [&](double seconds) { progress.deadline = now() + seconds; });
