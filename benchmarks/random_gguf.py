@@ -43,6 +43,10 @@ class Llama:
     def network(self, layer: int) -> Sizes:
         return self.gated(self.ffn_width)
 
+    def cached_width(self) -> int:
+        """The values that a layer keeps for each token."""
+        return 2 * self.kv_heads * self.width // self.heads
+
     def add_own_settings(self, writer: gguf.GGUFWriter) -> None:
         writer.add_rope_dimension_count(self.width // self.heads)
 
@@ -68,6 +72,9 @@ class DeepSeekLite(Llama):
         routed = self.gated(self.expert_width, "_exps", (self.experts,))
         shared = self.gated(self.shared * self.expert_width, "_shexp")
         return {"ffn_gate_inp": (self.experts, self.width), **routed, **shared}
+
+    def cached_width(self) -> int:
+        return self.latent + self.turning
 
     def add_own_settings(self, writer: gguf.GGUFWriter) -> None:
         writer.add_rope_dimension_count(self.turning)

@@ -49,9 +49,11 @@ Blocks random_blocks(const ops::WeightFormat& format, int64_t count, float centr
       fields.emplace_back();
       for (int64_t i = 0; i < format.block / field.group; ++i) {
         const auto draw = static_cast<uint32_t>(random());
-        const uint32_t bits = widened(field.type) == Type::kF32
-                                  ? bits_in(field.type, centre + spread * (static_cast<float>(draw) * 0x1p-31F - 1))
-                                  : draw >> (32 - bits_of(field.type));
+        uint32_t bits = widened(field.type) == Type::kF32
+                            ? bits_in(field.type, centre + spread * (static_cast<float>(draw) * 0x1p-31F - 1))
+                            : draw >> (32 - bits_of(field.type));
+        // Instructions on FP8 take these two codes for NaN.
+        if (field.type == Type::kU8 && (format.float_codes || format.name == ops::kFp8) && bits % 128 == 127) --bits;
         fields.back().push_back(store(bits, field, i, &blocks.bytes[block * format.block_bytes]) ^ field.flipped_bits);
       }
     }

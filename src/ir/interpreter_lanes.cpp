@@ -163,7 +163,7 @@ class LaneRunner {
       const Step& step = formula.steps[s];
       const Node& node = *step.expr;
       if (node.op == Op::kMatrix) {
-        multiply_across(step, s, lanes);
+        multiply_across(formula, s, lanes);
         continue;
       }
       for (size_t i = 0; i < lanes.size(); ++i) {
@@ -171,6 +171,8 @@ class LaneRunner {
         Value* values = row(i);
         if (node.op == Op::kLoad) {
           values[s] = memories_[step.slot].load(node, values[step.operands[0]], lanes[i].thread);
+        } else if (node.op == Op::kTile && !kernel_.instruction(node.name).opaque) {
+          values[s] = values[formula.steps[step.operands[0]].operands[0]];  // the index of its first word
         } else if (node.op == Op::kLaneReduce) {
           values[s] = reduce_across(step, s, lanes, lanes[i]);
         } else {
@@ -180,11 +182,30 @@ class LaneRunner {
     }
   }
 
-  void multiply_across(const Step& step, size_t position, const Lanes& lanes) {
+  // Row by row, from the blocks of 8 rows by 8 halves in which an asynchronous instruction finds them.
+  std::vector<Value> words_of_tile(const Formula& formula, const Step& product, size_t lane, int thread) {
+    const MatrixInstruction& instruction = kernel_.instruction(product.expr->name);
+    const size_t position = product.operands[instruction.words(instruction.a)];
+    const Step& tile = formula.steps[position];
+    const Step& first = formula.steps[tile.operands[0]];
+    std::vector<Value> words;
+    for (int64_t n = 0; n < instruction.n; ++n) {
+      for (int64_t k = 0; k < instruction.k; k += 2) {
+        Value index = row(lane)[position];
+        index.scalar.integer +=
+            (n / 8 * tile.expr->args[1]->integer + k / 8 * tile.expr->args[2]->integer + n % 8 * 8 + k % 8) / 2;
+        words.push_back(memories_[first.slot].load(*first.expr, index, thread));
+      }
+    }
+    return words;
+  }
+
+  void multiply_across(const Formula& formula, size_t position, const Lanes& lanes) {
+    const Step& step = formula.steps[position];
     const MatrixInstruction& instruction = kernel_.instruction(step.expr->name);
     const size_t size = instruction.lanes;
     for (size_t first = 0; first < lanes.size(); first += size) {
-      if (kernel_.subgroup_size != instruction.lanes || first + size > lanes.size() ||
+      if ((kernel_.subgroup_size != instruction.lanes && !instruction.is_asynchronous) || first + size > lanes.size() ||
           lanes[first].thread % size != 0 ||
           lanes[first + size - 1].thread != lanes[first].thread + instruction.lanes - 1) {
         fail(instruction.name, " needs all lanes of a subgroup of ", size);
@@ -193,7 +214,9 @@ class LaneRunner {
       for (size_t lane = 0; lane < size; ++lane) {
         for (const size_t operand : step.operands) operands[lane].push_back(row(first + lane)[operand]);
       }
-      const std::vector<Value> sums = multiply(instruction, operands, step.expr->integer);
+      const std::vector<Value> b =
+          instruction.is_asynchronous ? words_of_tile(formula, step, first, lanes[first].thread) : std::vector<Value>();
+      const std::vector<Value> sums = multiply(instruction, operands, step.expr->integer, b);
       for (size_t lane = 0; lane < size; ++lane) row(first + lane)[position] = sums[lane];
     }
   }

@@ -13,7 +13,7 @@ namespace {
 std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, const Layout& layout,
                                          const std::vector<std::vector<Value>>& operands, int64_t first) {
   std::vector<std::optional<Value>> matrix(layout.capacity(0) * instruction.k);
-  for (int lane = 0; lane < instruction.lanes; ++lane) {
+  for (int lane = 0; lane < std::ssize(operands); ++lane) {
     for (int64_t place = 0; place < layout.size(); ++place) {
       const int bits = instruction.element_bits();
       const Value& word = operands[lane][first + place * bits / 32];
@@ -38,16 +38,18 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
 }  // namespace
 
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
-                            int64_t place) {
-  if (instruction.opaque || instruction.is_asynchronous ||
-      (instruction.element != Element::kF16 && instruction.element != Element::kFP8))
+                            int64_t place, std::span<const Value> words_of_b) {
+  if (instruction.opaque || (instruction.element != Element::kF16 && instruction.element != Element::kFP8))
     fail("only a device can run ", instruction.name);
   const int64_t a_words = instruction.words(instruction.a);
   const auto a = gather(instruction, instruction.a, operands, 0);
-  const auto b = gather(instruction, instruction.b, operands, a_words);
+  const auto b = instruction.is_asynchronous
+                     ? gather(instruction, Layout::row_major(std::array{instruction.n, instruction.k}),
+                              {{words_of_b.begin(), words_of_b.end()}}, 0)
+                     : gather(instruction, instruction.b, operands, a_words);
   std::vector<Value> sums;
   for (int lane = 0; lane < instruction.lanes; ++lane) {
-    Value sum = operands[lane][a_words + instruction.words(instruction.b) + place];
+    Value sum = operands[lane][std::ssize(operands[lane]) - instruction.c.size() + place];
     const std::vector at = MatrixInstruction::element_at<int64_t>(instruction.c, lane, place);
     for (int64_t k = 0; k < instruction.k; ++k) {
       const Value left = a[at[0] * instruction.k + k].value_or(kPoison);

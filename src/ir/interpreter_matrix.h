@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "ir/interpreter_value.h"
@@ -9,6 +10,6 @@ namespace treadle::ir::interpreter {
 
 // Each lane's sum at `place`, given each lane's operands as Op::kMatrix lists them.
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
-                            int64_t place);
+                            int64_t place, std::span<const Value> words_of_b = {});
 
 }  // namespace treadle::ir::interpreter

@@ -130,12 +130,27 @@ void add_matrix_cases(std::vector<Case>& cases) {
                        return build(s);
                      }});
   };
-  for (const ops::WeightFormat* weights :
-       {&five_bits(), &format("f16"), &format("bf16"), &format("q4_0"), &format("q8_0"), &format("q6_k")}) {
+  for (const ops::WeightFormat* weights : {&five_bits(), &format("f16"), &format("bf16"), &format("q4_0"),
+                                           &format("q8_0"), &format("q6_k"), &format("q4_k"), &format("u4_g128_f16")}) {
     add(cat("linear_", weights->name), kFew, [=](Sample& s) { return s.linear(s.input(256), *weights, 24); });
   }
   add("linear_odd_f16", kFew, [](Sample& s) { return s.linear(s.input(45), format("f16"), 19); });
   add("linear_odd_q4_0", kMany, [](Sample& s) { return s.linear(s.input(45), format("q4_0"), 41); });
+  add("linear_in_parts", kFew,
+      [](Sample& s) { return ops::add(s.graph, s.input(9), s.linear(s.input(1024), format("q4_0"), 9)); });
+  add("fp8_operands", kFew, [](Sample& s) {
+    s.graph.allows_fp8_operands = s.graph.operand_type == Type::kF16;
+    const Tensor product = s.linear(s.input(256), format("fp8"), 19);
+    for (auto& [name, numbers] : s.values) {
+      if (name.starts_with("code#")) std::ranges::replace_if(numbers, [](int code) { return code % 128 == 127; }, 0);
+    }
+    return product;
+  });
+  add("decode", kOne, [](Sample& s) { return s.attend({1, 4, 64, {70}}, 4); });
+  add("decode_in_parts", kOne,
+      [](Sample& s) { return s.attend({.sharing = 3, .head_dim = 32, .positions = {130}, .max_length = 1024}, 4); });
+  add("decode_batch", {32, 2},
+      [](Sample& s) { return s.attend({.sharing = 2, .head_dim = 32, .positions = {0, 90}, .window = 40}, 4); });
   add("gated_network", kFew, [](Sample& s) {
     const Tensor x = s.norm(s.input(128));
     const Tensor gate = s.linear(x, format("q4f16_1"), 24);
@@ -256,7 +271,8 @@ class Trial {
 // The cases that run everywhere, however slow that is.
 bool is_central(const std::string& name) {
   for (const char* start : {"gated_network_f16_1", "gated_network_q4_0_1", "gated_network_q4_0_3", "linear_q6_k_1x37",
-                            "argmax", "embed", "norm", "attend_odd", "halves_gated", "halves_later"}) {
+                            "argmax", "embed", "norm", "attend_odd", "halves_gated", "halves_later", "halves_fp8",
+                            "halves_linear_in_parts", "halves_decode_batch"}) {
     if (name.starts_with(start)) return true;
   }
   return false;
@@ -269,7 +285,7 @@ std::vector<Runner> runners_for(const Case& row) {
   std::vector<Runner> slow = made_up_runners();
   if (row.name.starts_with("halves_") && !slow.empty()) {
     slow.clear();
-    for (const char* name : {"cuda:sm_80", "rocm:gfx1100", "rocm:gfx1201", "rocm:gfx942"}) {
+    for (const char* name : {"cuda:sm_80", "cuda:sm_90a", "rocm:gfx1100", "rocm:gfx1201", "rocm:gfx942"}) {
       slow.push_back({cat("the interpreter for ", name), target::targets_named(name)[0]});
     }
   }

@@ -113,6 +113,8 @@ TEST(Primitives, RefuseIllegalUsesByNameAndChangeNothing) {
       {"product", "merge store.i0 product.i0", "store.i0", "no earlier sibling"},
       {"product", "merge product.i0 store.i0", "product.i0", "later work depends on it"},
       {"softmax", "split mixed.i0 : 2; merge total.i0 mixed.i0.0", "total.i0", "equal extent"},
+      {"product", "split_sum product : 1009", "product", "one reduction loop that 1009 divides"},
+      {"product", "alternate product", "product", "is not shared"},
       {"product", "pad absent", "absent", "no block"},
       {"product", "parallel product.i2", "product.i2", "use rfactor"},
       {"product", "parallel store.i1", "store.i1", "groups must be outermost"},

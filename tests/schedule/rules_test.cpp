@@ -1,5 +1,4 @@
 // A tuner may take any candidate of any decision, so each must give the right result or be refused.
-#include <sstream>
 
 #include "ir/print.h"
 #include "ops/sample.h"
@@ -20,20 +19,6 @@ Schedule by_rules(const ir::Kernel& kernel, const Decisions& decisions, const ta
   return schedule;
 }
 
-// The error for a value that is no candidate lists them.
-std::vector<int64_t> candidates_of(const std::string& decision, const ir::Kernel& kernel,
-                                   const target::Target& target) {
-  std::vector<int64_t> candidates;
-  try {
-    by_rules(kernel, {{decision, INT64_MIN}}, target);
-  } catch (const Error& error) {
-    const std::string message = error.what();
-    std::istringstream list(message.substr(message.rfind("one of ") + 7));
-    for (int64_t value = 0; list >> value; list.ignore()) candidates.push_back(value);
-  }
-  return candidates;
-}
-
 // For the sample's first call.
 void try_every_candidate(const Sample& sample, double tolerance,
                          const std::vector<Runner>& runners = {made_up_gpu(32), made_up_cpu()}) {
@@ -51,15 +36,14 @@ void try_every_candidate(const Sample& sample, double tolerance,
     int refused = 0;
     const Schedule usual = by_rules(kernel, {}, runner.target);
     std::set<std::string> decisions;
-    for (const schedule::Step& step : usual.trace()) {
-      if (step.primitive != "choose" || !decisions.insert(step.names[0]).second) continue;
-      const std::vector<int64_t> candidates = candidates_of(step.names[0], kernel, runner.target);
-      EXPECT_GT(candidates.size(), 1) << step.names[0];
-      for (const int64_t value : candidates) {
-        SCOPED_TRACE(cat(step.names[0], '=', value, " on ", runner.name));
+    for (const schedule::Choice& choice : usual.choices()) {
+      if (!decisions.insert(choice.decision).second) continue;
+      EXPECT_GT(choice.candidates.size(), 1) << choice.decision;
+      for (const int64_t value : choice.candidates) {
+        SCOPED_TRACE(cat(choice.decision, '=', value, " on ", runner.name));
         bool is_scheduled = false;
         try {
-          const Schedule schedule = by_rules(kernel, {{step.names[0], value}}, runner.target);
+          const Schedule schedule = by_rules(kernel, {{choice.decision, value}}, runner.target);
           is_scheduled = true;
           if (!seen.insert(to_string(schedule.kernel())).second) continue;
           EXPECT_EQ(difference(expected, run_on(runner, schedule.kernel(), arguments, sample.count), tolerance), "");
@@ -101,6 +85,15 @@ TEST(Rules, EveryCandidateOnMatrixInstructions) {
     s.graph.operand_type = ir::Type::kF16;
     s.finish(attends ? s.attend({1, 1, 32, {40}}, 4) : s.linear(s.input(256), *ops::find_format("q4_0"), 21));
     try_every_candidate(s, 4e-3, {{"the interpreter for sm_80", target::targets_named("cuda:sm_80")[0]}});
+  }
+}
+
+TEST(Rules, EveryCandidateOnHopper) {
+  for (const bool attends : {false, true}) {
+    Sample s(attends ? Tokens{1, 1} : Tokens{32, 3});
+    s.graph.operand_type = ir::Type::kF16;
+    s.finish(attends ? s.attend({1, 2, 32, {70}}, 4) : s.linear(s.input(128), *ops::find_format("q4_0"), 21));
+    try_every_candidate(s, 4e-3, {{"the interpreter for sm_90a", target::targets_named("cuda:sm_90a")[0]}});
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/early_loads.h"
 #include "codegen/llvm/memory.h"
 #include "ir/linear.h"
 #include "ir/rewrite.h"
@@ -129,25 +130,17 @@ void GpuTranslator::write(const ir::Store& store, const std::vector<Value>& valu
   if (ends_of_turns_.contains(&store)) gpu_.delay_copies();
 }
 
-// Nothing in their own turn waits for these loads, so a compiler would move them to its end to save registers, or
-// into the next turn. A freeze, which costs nothing, keeps LLVM from the second, and start_loads() from the first.
+// A freeze, which costs nothing, keeps LLVM from moving them into the next turn, and start_loads() within this one.
 void GpuTranslator::note_early_loads(const ir::Loop& loop) {
-  const ir::Store* last = nullptr;
-  for (const ir::Statement& statement : loop.body) {
-    const auto* store = statement.as<ir::Store>();
-    if (store == nullptr || homes_.at(store->buffer).buffer->scope != ir::Scope::kRegister) continue;
-    const ir::Expr& value = store->values[0];
-    if (value->op != ir::Op::kLoad || !homes_.at(value->name).is_constant) continue;
-    early_loads_.insert(value->id);
-    last = store;
-  }
-  if (last == nullptr) return;
-  last_early_loads_.insert(last);
+  const std::vector<const ir::Store*> stores = early_loads_of(kernel_, loop);
+  if (stores.empty()) return;
+  for (const ir::Store* store : stores) early_loads_.insert(store->values[0]->id);
+  last_early_loads_.insert(stores.back());
   ends_of_turns_.insert(loop.body.back().as<ir::Store>());
 }
 
 void GpuTranslator::emit_loop(const ir::Loop& loop) {
-  if (loop.loads_ahead != 0) note_early_loads(loop);
+  note_early_loads(loop);
   controls_.push_back(loop.extent);
   Translator::emit_loop(loop);
   controls_.pop_back();

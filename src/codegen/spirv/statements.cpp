@@ -1,5 +1,6 @@
 #include "codegen/spirv/statements.h"
 
+#include "codegen/early_loads.h"
 #include "codegen/spirv/expressions.h"
 #include "codegen/spirv/inputs.h"
 #include "codegen/spirv/memory.h"
@@ -16,7 +17,9 @@ class Statements {
  public:
   Statements(const ir::Kernel& kernel, const target::Target& target, Builder& builder, Types& types,
              const Inputs& inputs)
-      : builder_(builder),
+      : kernel_(kernel),
+        pins_loads_(target.has("fragments-nvidia") && !kernel.instructions.empty()),
+        builder_(builder),
         types_(types),
         cache_(kernel),
         memory_(kernel, target, builder, types, inputs.addresses,
@@ -49,6 +52,8 @@ class Statements {
     const size_t start = builder_.instruction_count();
     expressions_.bind(loop.name(), counter);
     cache_.enter_loop(loop);
+    if (const auto early = early_loads_of(kernel_, loop); pins_loads_ && !early.empty())
+      last_early_loads_.insert(early.back());
     emit(loop.body);
     cache_.leave();
     if (builder_.instruction_count() - start >= kLargeBody) builder_.set_word(control, spv::LoopControlDontUnrollMask);
@@ -77,6 +82,10 @@ class Statements {
     for (const ir::Expr& value : store.values) values.push_back(expressions_.evaluate(value));
     memory_.store(store, values);
     cache_.stored(store.buffer);
+    if (!last_early_loads_.contains(&store)) return;
+    const Id subgroup = types_.integer_constant(spv::ScopeSubgroup);
+    builder_.emit_effect(spv::OpControlBarrier,
+                         {subgroup, subgroup, types_.integer_constant(spv::MemorySemanticsMaskNone)});
   }
 
   void emit(const ir::Barrier&) {
@@ -96,6 +105,9 @@ class Statements {
     builder_.start_block(block);
   }
 
+  const ir::Kernel& kernel_;
+  bool pins_loads_;  // with a barrier of the subgroup, which NVIDIA's compiler moves no load past
+  std::set<const ir::Store*> last_early_loads_;
   Builder& builder_;
   Types& types_;
   ValueCache<Elements> cache_;

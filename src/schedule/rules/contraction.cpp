@@ -198,15 +198,17 @@ bool schedule_contractions(Scheduler& s) {
   if (products.empty()) return false;
   for (Product& product : products) product.output = output_of(s, product.sum);
 
+  const bool has_fp8_instruction =
+      best_matrix_instruction(s.target, ir::Element::kFP8) != nullptr && token_count(s, products[0]) > 1;
   const auto takes_halves = [&](const Product& product) { return suits_matrix_instruction(s, product); };
-  const bool on_matrix_cores =
-      std::ranges::all_of(products, [&](const Product& p) { return takes_halves(p) || suits_fp8_instruction(s, p); });
+  const bool on_matrix_cores = std::ranges::all_of(
+      products, [&](const Product& p) { return takes_halves(p) || (has_fp8_instruction && multiplies_fp8(s, p)); });
   if (std::ranges::all_of(products, takes_halves)) split_along_depth(s, products);
 
   Names own;
   int64_t rows = 0;
   for (Product& product : products) {
-    const bool has_codes = on_matrix_cores ? !takes_halves(product) : !suits_fp8_instruction(s, product);
+    const bool has_codes = on_matrix_cores ? !takes_halves(product) : !multiplies_fp8(s, product);
     const int64_t group = !has_codes ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
     if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
     own = own + Names{product.sum, product.dots, product.output};

@@ -123,8 +123,7 @@ bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
          });
 }
 
-bool suits_fp8_instruction(const Scheduler& s, const Product& product) {
-  if (best_matrix_instruction(s.target, ir::Element::kFP8) == nullptr || token_count(s, product) == 1) return false;
+bool multiplies_fp8(const Scheduler& s, const Product& product) {
   const ir::Block block = s.block(product.sum);
   const int64_t group = factor_group(block, roles_of(s, product.sum).depth);
   const std::vector<ir::Expr> factors = factors_of(block.assignments[0].value->args[0]);

@@ -33,8 +33,8 @@ int narrowest_operand_bits(const Scheduler& s, const Name& block);
 
 // Whether the product has several tokens, already in f16, and the target has an instruction that fits it.
 bool suits_matrix_instruction(const Scheduler& s, const Product& product);
-// The same for scaled FP8 numbers on both sides, which must then be factored.
-bool suits_fp8_instruction(const Scheduler& s, const Product& product);
+// Whether it multiplies scaled FP8 numbers, which factor() can leave to a matrix instruction.
+bool multiplies_fp8(const Scheduler& s, const Product& product);
 // Where the products have too few tiles for the device, makes them partial sums, which their old outputs then add.
 void split_along_depth(Scheduler& s, std::span<Product> products);
 // `rows` is that of all the products in the launch.
