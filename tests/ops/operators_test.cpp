@@ -1,5 +1,7 @@
 // Every operator, fused and scheduled by default, on every made-up target and every device. The oracle is the
 // interpreter on the graph as it was written.
+#include <algorithm>
+
 #include "ops/sample.h"
 #include "relax_passes/fuse.h"
 #include "schedule/rules/default_schedule.h"

@@ -50,7 +50,8 @@ class Decoder {
     const ops::Halves queries{linear(normed, 32), linear(normed, 32)};
     const ops::Halves keys{linear(normed, 16), linear(normed, 16)};
     ops::append(graph_, held, sequences_, keys, rotation_, linear(normed, 32));
-    const Tensor mixed = ops::attend(graph_, ops::rotate(graph_, queries, rotation_), held, sequences_, 1);
+    const Tensor mixed =
+        ops::attend(graph_, ops::rotate(graph_, queries, rotation_, ir::Type::kF32), held, sequences_, 1);
     return ops::add(graph_, x, linear(mixed, 64));
   }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/fp8.h"
+#include "ir/linear.h"
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
 #include "support/arithmetic.h"
@@ -46,6 +47,15 @@ const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& pro
   return *chosen;
 }
 
+// As a transposed matrix has, whose scales change with every k. Then a long step would not fit in registers.
+bool has_word_for_each_term(const Scheduler& s, const Product& product) {
+  const Name k = roles_of(s, product.sum).depth;
+  return std::ranges::any_of(loads_in(s.block(product.sum).assignments[0].value), [&](const ir::Expr& load) {
+    return bits_of(load->stored) == 32 &&
+           std::ranges::any_of(load->args, [&](const ir::Expr& index) { return stride_in(index, k) == 1; });
+  });
+}
+
 Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction, int64_t all_rows) {
   const int64_t tokens = token_count(s, product);
   const int64_t sums = sum_count(s, product);
@@ -83,7 +93,8 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   const bool grouped = !product.dots.empty();
   const int bits = narrowest_operand_bits(s, grouped ? product.dots : product.sum);
   const int64_t run = std::min(128 / bits, 32);
-  const int64_t natural = std::max<int64_t>(run * MatrixTiles(s, instruction).depth_lanes(), 64);
+  const int64_t natural =
+      has_word_for_each_term(s, product) ? 32 : std::max<int64_t>(run * MatrixTiles(s, instruction).depth_lanes(), 64);
   const int64_t depth = grouped ? s.extent(s.axes(product.dots).reduction)
                                 : std::gcd(s.extent(roles_of(s, product.sum).depth),
                                            s->choose("matrix.depth", {32, 64, 128, 256}, natural));
@@ -94,8 +105,8 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
 }
 
 // Each step multiplies one group of codes, and adds the result times its scales. Returns the loop over the steps.
-Name multiply_in_groups(Scheduler& s, const Product& product, const MatrixTiles& tiles, const Tiling& tiling) {
-  const Roles sum = roles_of(s, product.sum);
+Name multiply_in_groups(Scheduler& s, const Product& product, const Roles& sum, const MatrixTiles& tiles,
+                        const Tiling& tiling) {
   s->reorder({sum.depth, sum.token, sum.row});
   tiles.distribute(sum.token, tiling.tokens);
   tiles.distribute(sum.row, tiling.rows);
@@ -186,7 +197,7 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
   s->unroll(r.batch);
   const Name step = product.dots.empty()
                         ? tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth)
-                        : multiply_in_groups(s, product, tiles, tiling);
+                        : multiply_in_groups(s, product, r, tiles, tiling);
   const int64_t bytes = tiling.tokens.size * tiling.depth.size * instruction.element_bits() / 8;
   const bool alternates = s->choose("matrix.alternate", {0, 1},
                                     !instruction.opaque && 2 * bytes <= s.target.max_shared_bytes * 2 / 3 ? 1 : 0) == 1;

@@ -154,7 +154,7 @@ TEST_F(PackageTest, TakesTheFirstTargetThatTheDeviceCanRun) {
                           {{"vulkan", "vulkan", {}, 128}, "b"},
                           {{"cpu:x86-64-v3", "cpu", {"avx2"}, 1, 65536}, "c"}};
   const Package package = write();
-  DeviceInfo gpu{"vulkan", 0, "Big", DeviceKind::kDiscreteGpu, {"int8-dot"}, 0, 1024, 4096};
+  DeviceInfo gpu{"vulkan", 0, "Big", "", DeviceKind::kDiscreteGpu, {"int8-dot"}, 0, 1024, 4096};
   EXPECT_EQ(choose_target(package, gpu).file, "a");
   gpu.max_shared_bytes = 2048;
   EXPECT_EQ(choose_target(package, gpu).file, "b");
@@ -169,10 +169,10 @@ TEST_F(PackageTest, AnotherAmdProcessorGetsAnotherTargetOrTheCommandToRun) {
   toy.manifest.quantization = "q4_0";
   toy.manifest.targets = {{{"rocm:gfx1100", "rocm", {"gfx1100"}}, "a"}, {{"vulkan", "vulkan"}, "b"}};
   const Package package = write();
-  const DeviceInfo apu{"rocm", 0, "Radeon 780M", DeviceKind::kIntegratedGpu, {"gfx1103"}};
+  const DeviceInfo apu{"rocm", 0, "Radeon 780M", "", DeviceKind::kIntegratedGpu, {"gfx1103"}};
   EXPECT_ERROR(choose_target(package, apu), "compiled for rocm:gfx1100", "(Radeon 780M, gfx1103)",
                "treadle compile MODEL -o DIR --target rocm:gfx1103 --quantization q4_0");
-  std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "RADV", DeviceKind::kIntegratedGpu}}},
+  std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "RADV", "", DeviceKind::kIntegratedGpu}}},
                                        {"rocm", {apu}}};
   EXPECT_EQ(choose_device(package, drivers).id(), "vulkan:0");
   drivers[1].devices[0].features = {"gfx1100"};
@@ -181,15 +181,15 @@ TEST_F(PackageTest, AnotherAmdProcessorGetsAnotherTargetOrTheCommandToRun) {
 
 TEST_F(PackageTest, AutoTakesTheBestDeviceThatCanRunThePackage) {
   Package package = write();
-  std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "Soft", DeviceKind::kSoftwareGpu}}},
-                                       {"cpu", {{"cpu", 0, "Host", DeviceKind::kCpu}}}};
+  std::vector<DriverReport> drivers = {{"vulkan", {{"vulkan", 0, "Soft", "", DeviceKind::kSoftwareGpu}}},
+                                       {"cpu", {{"cpu", 0, "Host", "", DeviceKind::kCpu}}}};
   EXPECT_EQ(choose_device(package, drivers).name, "Host");
   Package vulkan_only = package;
   vulkan_only.manifest.targets.erase(vulkan_only.manifest.targets.begin());
   EXPECT_EQ(choose_device(vulkan_only, drivers).name, "Soft");
   EXPECT_ERROR(choose_device(vulkan_only, std::span(drivers).last(1)), "compiled for vulkan", "--target cpu");
-  drivers[0].devices.push_back({"vulkan", 1, "Integrated", DeviceKind::kIntegratedGpu});
-  drivers[0].devices.push_back({"vulkan", 2, "Discrete", DeviceKind::kDiscreteGpu});
+  drivers[0].devices.push_back({"vulkan", 1, "Integrated", "", DeviceKind::kIntegratedGpu});
+  drivers[0].devices.push_back({"vulkan", 2, "Discrete", "", DeviceKind::kDiscreteGpu});
   EXPECT_EQ(choose_device(package, drivers).name, "Discrete");
   package.manifest.targets.pop_back();
   EXPECT_EQ(choose_device(package, drivers).name, "Host");
