@@ -79,7 +79,8 @@ def search(options: argparse.Namespace, shape: Shape, settings: list[str]) -> Fo
     for trial in trials:
         if trial["kernel"] == kernel and trial["outcome"] == "timed" and not trial["imposed"]:
             speeds[trial["decisions"]].append(1 / trial["ratio"])
-    leader = max(speeds.values(), key=statistics.geometric_mean)
+    retimed = [runs for runs in speeds.values() if len(runs) > 1]
+    leader = max(retimed or speeds.values(), key=statistics.geometric_mean)
     worst = min(speeds, key=lambda decisions: statistics.geometric_mean(speeds[decisions]))
     return Found(statistics.geometric_mean(leader[1:] or leader), statistics.geometric_mean(speeds[worst]), worst)
 
@@ -103,7 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", help="of the CPU")
-    parser.add_argument("--trials", type=int, default=24)
+    parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--seeds", type=int, default=1, help="searches of each kind, of which the mean is shown")
     parser.add_argument("--shape", default="", help="only the shapes whose names hold this")
     parser.add_argument("--treadle", default=str(Path(__file__).resolve().parents[1] / "build/bin/treadle"))

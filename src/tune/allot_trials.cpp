@@ -9,8 +9,12 @@ namespace {
 
 // Setting up a kernel's contest costs as much as a few trials, so trials come several at a time.
 constexpr size_t kLeastTogether = 6;
-// The model learns nothing within a round.
 constexpr size_t kMostTogether = 18;
+
+// The model learns nothing within a round, so rounds are small while it knows little.
+size_t most_together(const Task& task) {
+  return std::clamp(task.search.leaders().size() / 4, kLeastTogether, kMostTogether);
+}
 
 }  // namespace
 
@@ -37,7 +41,12 @@ std::map<Task*, size_t> Allotter::allot(double seconds, size_t most) {
                  })->first;
     const auto affordable = static_cast<size_t>(std::max(seconds, 0.0) / cost(*task));
     if (affordable < 2 && !counts.empty()) break;
-    if (counts[task] >= kMostTogether) break;
+    if (counts[task] >= most_together(*task)) {
+      // The rest of the round is only for kernels that matter nearly as much.
+      const double claim = claims.extract(task).mapped();
+      std::erase_if(claims, [&](const auto& entry) { return entry.second < claim / 4; });
+      continue;
+    }
     const size_t count = std::clamp<size_t>(affordable, 1, std::min(kLeastTogether, most));
     counts[task] += count;
     most -= count;
