@@ -2,8 +2,8 @@
 """Shows that the tuner's search is real, on kernels of made-up models that no shipped record covers.
 
 Each shape is searched three ways with the same number of trials: as `treadle tune` does, by random draws, and from the
-slowest of those draws, with no knowledge of the default. Figures are speeds over the default schedule's, timed in turn with it.
-A leader is chosen by all its timings but reported without the first, which is the one that luck selects.
+slowest of those draws, with no knowledge of the default. Figures are speeds over the default schedule's, timed in turn
+with it. A leader is chosen by all its timings but reported without the first, which is the one that luck selects.
 """
 
 import argparse
