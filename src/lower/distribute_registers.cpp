@@ -58,6 +58,10 @@ ir::Layout layout_of(const ir::Buffer& buffer, const Access& write) {
     std::vector<Digit> digits;
     int64_t reach = 1;
     for (const Digit& owner : owners) {
+      if (owner.stride % reach != 0) {
+        fail("block ", write.block, " spreads ", buffer.name,
+             " over threads in a way that no layout describes; make it shared");
+      }
       if (owner.stride > reach) digits.push_back({d, reach, owner.stride / reach});
       digits.push_back(owner);
       reach = owner.stride * owner.extent;

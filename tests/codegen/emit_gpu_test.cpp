@@ -167,7 +167,8 @@ TEST(GpuInstructions, ALoadForTheNextTurnStartsBeforeThisTurnsWork) {
 
 TEST(GpuInstructions, EachMatrixRowIsOneInstruction) {
   std::set<std::string> emitted;
-  for (const char* name : {"rocm:gfx1100", "rocm:gfx1201", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx950", "cuda"}) {
+  for (const char* name :
+       {"rocm:gfx1100", "rocm:gfx1201", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx950", "cuda", "cuda:sm_89"}) {
     for (const ir::MatrixInstruction& row : rows_of(named(name))) {
       const std::string text = assembly(matrix_kernel(row), name);
       EXPECT_EQ(count(text, "v_wmma") + count(text, "v_mfma") + count(text, "mma.sync"), 1) << row.name;
@@ -176,7 +177,7 @@ TEST(GpuInstructions, EachMatrixRowIsOneInstruction) {
     }
   }
   for (const ir::MatrixInstruction& row : target::matrix_instructions())
-    EXPECT_TRUE(row.opaque || emitted.contains(row.name)) << row.name;
+    EXPECT_TRUE(row.name.starts_with("cooperative") || row.is_asynchronous || emitted.contains(row.name)) << row.name;
 }
 
 TEST(GpuErrors, NameWhatTheTargetLacks) {

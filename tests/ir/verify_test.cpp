@@ -9,8 +9,8 @@ namespace {
 class Verify : public ::testing::Test {
  protected:
   static void check(Stage stage, Body body, std::vector<Buffer> more = {}) {
-    Kernel kernel{"k", stage, {input("x", 0, {4}), output("y", 1, {4})}, {variable("n", {0, 4})}, std::move(body),
-                  {},  1};
+    Kernel kernel{"k", stage, {input("x", 0, {4}), output("y", 1, {4})}, {variable("n", {0, 4})}, std::move(body)};
+    kernel.groups = 1;
     kernel.buffers.insert(kernel.buffers.end(), more.begin(), more.end());
     verify(kernel);
   }

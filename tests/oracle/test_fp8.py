@@ -1,6 +1,7 @@
 """FP8 checkpoints against transformers, on the weights as PyTorch decodes them."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from test_families import model_of
 
 BLOCK = (8, 16)
 LARGEST = 448
+# An activation in e4m3 has three bits of fraction.
+ROUNDED = 0.1
 
 
 def quantize(matrix, block):
@@ -100,15 +103,30 @@ def test_quantizing_gives_the_bytes_of_pytorch(treadle, tmp_path):
     assert (blocks[..., 4:].reshape(-1, 256)[:, :160] == codes.view(torch.uint8).numpy()).all()
 
 
-@pytest.mark.slow
-def test_quantized_weights_meet_activations_that_are_not_rounded(treadle, device, tmp_path):
-    model = random_llama(hidden_size=160, intermediate_size=300).write_folder(tmp_path)
+def quantized_error(treadle, folder, sizes, *flags, **options):
+    model = random_llama(hidden_size=sizes[0], intermediate_size=sizes[1]).write_folder(folder)
     weights = {
         key: quantize(torch.tensor(w), (1, 128))[2].numpy() if w.ndim > 1 else w for key, w in model.weights.items()
     }
-    assert (
-        run_error(treadle, tmp_path, Llama(model.config, weights), "--quantization", "fp8", "--device", device) < 3e-3
-    )
+    return run_error(treadle, folder, Llama(model.config, weights), "--quantization", "fp8", *flags, **options)
+
+
+@pytest.mark.slow
+def test_quantized_weights_meet_activations_that_are_not_rounded(treadle, tmp_path):
+    assert quantized_error(treadle, tmp_path, (160, 300), "--device", "cpu") < 3e-3
+
+
+@pytest.mark.slow
+def test_a_gpu_may_round_activations_too(treadle, device, tmp_path):
+    assert quantized_error(treadle, tmp_path, (256, 384), "--device", device) < ROUNDED
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx1201"])
+def test_emulated_amd_code_multiplies_fp8_matrices(treadle, emulating, tmp_path, gpu):
+    assert quantized_error(treadle, tmp_path, (256, 384), "--device", "rocm", env=emulating(gpu)) < ROUNDED
+    treadle("inspect", tmp_path, "--quantization", "fp8", "--target", f"rocm:{gpu}", "--extract", tmp_path / "code")
+    assert "_fp8_fp8" in subprocess.check_output(["llvm-objdump", "-d", *tmp_path.rglob("*.hsaco")], text=True)
 
 
 def test_an_fp8_checkpoint_stays_as_it_is(treadle, tmp_path):

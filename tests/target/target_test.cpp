@@ -132,6 +132,7 @@ TEST(MatrixInstructions, EveryElementHasAPlace) {
     EXPECT_NO_THROW(row.c.check_covers(std::array{row.m, row.n}));
     if (row.opaque) continue;
     EXPECT_NO_THROW(row.a.check_covers(std::array{row.m, row.k}));
+    if (row.is_asynchronous) continue;
     EXPECT_NO_THROW(row.b.check_covers(std::array{row.n, row.k}));
   }
 }

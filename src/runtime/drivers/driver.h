@@ -26,8 +26,8 @@ struct DeviceInfo {
   // "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "avxvnni").
   // vulkan: "storage8", "storage16", "float16", "int8-dot" (only if accelerated), "subgroup-N" for each size N that a
   // kernel may ask for, with full subgroups and arithmetic, clustered and shuffle operations, and "matrix-MxNxK" for
-  // each cooperative matrix of f16 with f32 sums.
-  // rocm: the processor, as "gfx1100". cuda: "sm_80" and each later version that the device can run.
+  // each cooperative matrix of f16 with f32 sums; "constants256" for 256 bytes of push constants.
+  // rocm: the processor, as "gfx1100". cuda: "sm_80" and each later version that the device can run, "sm_90a" too.
   std::set<std::string> features;
   int compute_units = 0;     // threads in use, or a GPU's cores; 0 if the driver does not tell
   int max_threads = 1;       // in a group
@@ -64,7 +64,8 @@ struct BufferRef {
 //                    void* scratch), in an ELF shared object. `scratch` is the thread's own, aligned to 64 bytes.
 // vulkan: a SPIR-V module. Push constants hold each buffer's device address, then the scalars, then the number to
 //         add to WorkgroupId.x, so that a launch can be cut into several dispatches.
-// rocm:   a code object. cuda: PTX. The parameters are the addresses, then the scalars. Shared memory is static.
+// rocm:   a code object. cuda: PTX. The parameters are the addresses, then the scalars. Shared memory is static,
+//         except in PTX that needs more than 48 KiB.
 struct KernelInfo {
   std::string entry;
   int buffer_count = 0;

@@ -29,7 +29,7 @@ struct Tiling {
 };
 
 // An asynchronous instruction takes all the tokens of its tile at once.
-const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product) {
+const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product, int64_t all_rows) {
   if (!product.dots.empty()) return *best_matrix_instruction(s.target, ir::Element::kFP8);
   const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, ir::Element::kF16);
   const auto is_offered = [&](const ir::MatrixInstruction& row) {
@@ -39,8 +39,12 @@ const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& pro
       s.extent(roles_of(s, product.sum).depth) % 32 != 0 || s->choose("matrix.asynchronous", {0, 1}, 1) == 0) {
     return *chosen;
   }
+  // An expert seldom fills the widest tile, and siblings' epilogues leave too few registers for it.
+  const bool has_siblings =
+      all_rows > s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
+  const int64_t fit = has_siblings || has_uneven_tokens(s, product) ? 64 : 128;
   const int64_t tokens =
-      std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, 128), power_of_two_above(token_count(s, product)));
+      std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, fit), power_of_two_above(token_count(s, product)));
   for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
     if (is_offered(row) && (!chosen->is_asynchronous || row.n <= tokens)) chosen = &row;
   }
@@ -167,7 +171,7 @@ void split_along_depth(Scheduler& s, std::span<Product> products) {
 }
 
 void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows) {
-  const ir::MatrixInstruction& instruction = choose_instruction(s, product);
+  const ir::MatrixInstruction& instruction = choose_instruction(s, product, rows);
   const MatrixTiles tiles(s, instruction);
   const Tiling tiling = choose_tiling(s, product, instruction, rows);
 

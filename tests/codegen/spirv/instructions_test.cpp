@@ -125,7 +125,7 @@ TEST(SpirvErrors, NameWhatCooperativeMatricesCannotDo) {
   const auto emit = [&](const Operand& a) { emit_spirv(product_kernel(row, a, {"in", 0, 32}), vulkan_target()); };
   EXPECT_ERROR(emit({"staged", 0, 36}), "a tile of staged", "multiple of 8");
   EXPECT_ERROR(emit({"staged", 0, 32, 8}), "stride of 1");
-  row.opaque = false;
+  row.name = "mma.m16n8k16.f16";
   EXPECT_ERROR(emit({"staged", 0, 32}), row.name);
 }
 

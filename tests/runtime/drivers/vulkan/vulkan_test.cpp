@@ -205,7 +205,9 @@ TEST_F(Vulkan, FeaturesCanBeHidden) {
   if (!rest.contains("float16")) GTEST_SKIP() << "the device has no f16 arithmetic to hide";
   std::erase_if(rest, [](const std::string& name) { return name == "float16" || name.starts_with("matrix-"); });
   EXPECT_EQ(without("float16").devices.at(0).features, rest);
-  EXPECT_THAT(without("storage,subgroup,int8-dot").devices.at(0).features, ::testing::ElementsAre("float16"));
+  std::set<std::string> left = without("storage,subgroup,int8-dot").devices.at(0).features;
+  left.erase("constants256");
+  EXPECT_THAT(left, ::testing::ElementsAre("float16"));
   EXPECT_THAT(without("matrix,speed").problems, ::testing::Contains(::testing::HasSubstr("names 'speed'")));
 }
 
