@@ -32,6 +32,7 @@ dependencies:
   - dlpack=1.3
   - libcurl=8
   - libedit=3.1
+  - libsqlite=3
   - libutf8proc=2
   - nlohmann_json=3
   - pcre2=10

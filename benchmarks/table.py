@@ -113,15 +113,17 @@ def chart_of(rows: list[Row]) -> str:
         top + pitch * len(rows) + 10,
     )
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}"',
+        ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{left}" y="16">Treadle over llama.cpp: tuned, and untuned (thin)</text>',
         f'<text x="{left + unit}" y="{top - 6}" text-anchor="middle">1.0</text>',
     ]
     for index, row in enumerate(rows):
         y, ratio = top + index * pitch, row.tuned / row.peer
+        label = escape(f"{row.device}, {row.model}, {row.work}")
         parts += [
-            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{escape(f"{row.device}, {row.model}, {row.work}")}</text>',
+            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{label}</text>',
             f'<rect x="{left}" y="{y}" width="{ratio * unit:.1f}" height="17" fill="#2b6cb0"/>',
             f'<rect x="{left}" y="{y + 6}" width="{row.untuned / row.peer * unit:.1f}" height="5" fill="#bee3f8"/>',
             f'<text x="{left + max(ratio, row.untuned / row.peer) * unit + 6:.1f}" y="{y + 13}">{ratio:.2f}</text>',

@@ -56,23 +56,25 @@ void store_scaled(ir::Graph& graph, const std::vector<CacheEntry>& entries,
     scales.push_back(graph.reduce("scale", ir::Reducer::kMax, extents, needed, kLeastScale));
   }
   const auto place_of_scale = [&](Axes i) {
-std::vector<Expr> place = slot(std::array{i[0], i[1], Expr(0)});
-place.pop_back();
-return place;
-};
-graph.scatter("append_scales", {extents[0], extents[1]}, [&](Axes i) {
-std::vector<ir::Assignment> assignments;
-for (size_t n = 0; n < entries.size(); ++n) assignments.push_back({entries[n].into->scales.name, place_of_scale(i), scales[n](i[0], i[1])});
-return assignments;
-});
-// Reading the scales back leaves the reductions one user, whose kernel they then share.
-graph.scatter("append", extents, [&](Axes i) {
-std::vector<ir::Assignment> assignments;
-for (const auto& [into, value] : entries) {
-assignments.push_back({into->elements.name, slot(i), into->format->encode(value(i) / into->scales.at(place_of_scale(i)))});
-}
-return assignments;
-});
+    std::vector<Expr> place = slot(std::array{i[0], i[1], Expr(0)});
+    place.pop_back();
+    return place;
+  };
+  graph.scatter("append_scales", {extents[0], extents[1]}, [&](Axes i) {
+    std::vector<ir::Assignment> assignments;
+    for (size_t n = 0; n < entries.size(); ++n)
+      assignments.push_back({entries[n].into->scales.name, place_of_scale(i), scales[n](i[0], i[1])});
+    return assignments;
+  });
+  // Reading the scales back leaves the reductions one user, whose kernel they then share.
+  graph.scatter("append", extents, [&](Axes i) {
+    std::vector<ir::Assignment> assignments;
+    for (const auto& [into, value] : entries) {
+      assignments.push_back(
+          {into->elements.name, slot(i), into->format->encode(value(i) / into->scales.at(place_of_scale(i)))});
+    }
+    return assignments;
+  });
 }
 
 }  // namespace treadle::ops
