@@ -61,7 +61,8 @@ class ChainRule {
       column_lanes_ = std::min(threads_, power_of_two_above(width_ / run_));
       position_lanes_ = std::min({threads_ / column_lanes_, s.lanes(), tile_});
     } else {
-      tile_ = s->choose("chain.tile", {32, 64, 128}, 64);
+      // One page of the cache, which tuning finds fastest in both prefill and decode.
+      tile_ = s->choose("chain.tile", {32, 64, 128}, 32);
       column_lanes_ = std::min(s.lanes(), power_of_two_above(width_));
     }
   }
