@@ -166,7 +166,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, vocabulary: int) -> None:
     writer.add_eos_token_id(2)
 
 
-def write_model(path: Path, name: str, shape: Llama, mix: str) -> None:
+def write_file(path: Path, name: str, shape: Llama, mix: str) -> None:
     """Holds one tensor in memory at a time."""
     writer = gguf.GGUFWriter(path, shape.architecture)
     writer.add_file_type(MIXES[mix])
@@ -186,6 +186,16 @@ def write_model(path: Path, name: str, shape: Llama, mix: str) -> None:
     writer.close()
 
 
+def write_model(path: Path, name: str, shape: Llama, mix: str) -> None:
+    """Leaves the whole file or none."""
+    draft = path.with_name(path.name + ".part")
+    try:
+        write_file(draft, name, shape, mix)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", type=str.lower, choices=SHAPES)
@@ -199,14 +209,10 @@ def main() -> None:
         if arguments.layers < 1:
             parser.error("--layers must be at least 1")
         shape = dataclasses.replace(shape, layers=arguments.layers)
-    draft = arguments.output.with_name(arguments.output.name + ".part")
     try:
-        write_model(draft, arguments.shape, shape, arguments.mix)
-        draft.replace(arguments.output)
+        write_model(arguments.output, arguments.shape, shape, arguments.mix)
     except OSError as error:
         parser.exit(1, f"{arguments.output}: cannot be written: {error}\n")
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

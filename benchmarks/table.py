@@ -71,9 +71,7 @@ def limit_of(case: Case, phase: str, options: argparse.Namespace) -> float:
 def measure(case: Case, device: str, llama_bench: str, options: argparse.Namespace) -> list[Row]:
     model = options.folder / f"{case.shape}.gguf"
     if not model.exists():
-        draft = model.with_suffix(".part")
-        random_gguf.write_model(draft, case.shape, random_gguf.SHAPES[case.shape], "q4_0")
-        draft.replace(model)
+        random_gguf.write_model(model, case.shape, random_gguf.SHAPES[case.shape], "q4_0")
     settings = {"model": model, "device": device, "llama_bench": llama_bench, "decode": DECODE_TOKENS}
     run = argparse.Namespace(**vars(options), **dataclasses.asdict(case), **settings)
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))

@@ -55,7 +55,7 @@ ops::Scales Weights::scales_of(const std::string& tensor) {
   if (needed.source == nullptr) needed.format = ops::find_format("f32");
   needed.typical = static_cast<float>(1 / (kTypicalCode * std::sqrt(static_cast<double>(columns))));
   scales.stored = needed.format;
-  // Activations are not rounded to FP8, so their scales do not apply.
+  // Activations that are rounded get their scales at run time, so a stored one does not apply.
   ignore(tensor.substr(0, tensor.rfind('.')) + ".input_scale");
   return scales;
 }

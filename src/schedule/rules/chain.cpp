@@ -70,7 +70,7 @@ class ChainRule {
   void apply() {
     const std::vector<int64_t> rows = row_tile(s_, chain_, budget_);
     const bool has_few_sequences = rows[0] == 1 && s_.extent(s_.axes(chain_.mixed).spatial[0]) <= 4;
-    if (has_few_sequences && cut_into_parts(s_, chain_, group_count(rows), tile_, kMostParts)) ++rank_;
+    if (has_few_sequences && cut_into_parts(s_, chain_, group_count(s_, chain_, rows), tile_, kMostParts)) ++rank_;
     std::map<Name, Axes> outputs;
     const Name group = make_groups(s_, chain_, row_tile(s_, chain_, budget_), outputs);
     const Names pass = s_->online(chain_.peak, tile_);
@@ -94,18 +94,11 @@ class ChainRule {
  private:
   static constexpr int64_t kMostParts = 32;
 
-  int64_t group_count(const std::vector<int64_t>& tile) const {
-    const Axes mixed = s_.axes(chain_.mixed);
-    int64_t groups = 1;
-    for (size_t i = 0; i < rank_; ++i) groups *= ceil_div(s_.extent(mixed.spatial[i]), tile[i]);
-    return groups;
-  }
-
   // Rows that share a group share its loads, but that is no gain while most of the device has no group.
   int64_t rows_on_gpu() const {
     const int64_t parts = s_.extent(s_.axes(chain_.mixed).reduction) < kLongPass ? 1 : kMostParts;
     int64_t rows = 4;
-    while (rows > 1 && group_count(row_tile(s_, chain_, rows)) * parts < s_.target.compute_units) rows /= 2;
+    while (rows > 1 && group_count(s_, chain_, row_tile(s_, chain_, rows)) * parts < s_.target.compute_units) rows /= 2;
     return rows;
   }
 

@@ -22,6 +22,9 @@ struct Chain {
 // Whether the second operand and the length stay the same along that axis of the rows.
 bool rows_share_operands(const Scheduler& s, const Chain& chain, size_t axis);
 
+// If each takes a `tile` of the output's first axes.
+int64_t group_count(const Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile);
+
 // Where `groups` are too few for a long pass, cuts it into parts, which become a first axis of `chain`'s rows. The old
 // blocks then combine the parts, in a launch of their own. Returns whether it did so.
 bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts);

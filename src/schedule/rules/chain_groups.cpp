@@ -38,6 +38,13 @@ bool rows_share_operands(const Scheduler& s, const Chain& chain, size_t axis) {
                               [&](const ir::Expr& factor) { return factor->op != ir::Op::kExp && uses(factor, name); });
 }
 
+int64_t group_count(const Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile) {
+  const Names axes = s.axes(chain.output).spatial;
+  int64_t groups = 1;
+  for (size_t i = 0; i < tile.size(); ++i) groups *= ceil_div(s.extent(axes[i]), tile[i]);
+  return groups;
+}
+
 bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts) {
   if (!s.target.is_gpu() || s.extent(s.axes(chain.mixed).reduction) < kLongPass) return false;
   const int64_t fit = std::min(power_of_two_above(ceil_div(s.target.compute_units * 3 / 2, groups)), most_parts);

@@ -59,7 +59,7 @@ class MatrixChainRule {
     const int64_t tile = positions_.size;
     std::vector<int64_t> group_tile(s_.axes(chain_.output).spatial.size() - 1, 1);
     group_tile[row_axis_] = rows_.size;
-    if (row_axis_ != 0 && cut_into_parts(s_, chain_, group_count(group_tile), tile, 64))
+    if (row_axis_ != 0 && cut_into_parts(s_, chain_, group_count(s_, chain_, group_tile), tile, 64))
       group_tile.insert(group_tile.begin(), 1);
     const size_t rank = group_tile.size();
     if (!by_columns_) group_tile.push_back(width_);
@@ -103,11 +103,8 @@ class MatrixChainRule {
       }
     }
     // A step's operands are in registers twice over.
-    const bool has_room = !by_columns_ || tile * (depth_ + width_) / threads_ <= 128;
-    s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1},
-                                     has_room && instruction_.b.size() <= 8 ? 1
-                                     : by_columns_                          ? 0
-                                                                            : 1));
+    const bool has_room = !by_columns_ || (tile * (depth_ + width_) / threads_ <= 128 && instruction_.b.size() <= 8);
+    s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1}, has_room ? 1 : 0));
   }
 
  private:
@@ -150,13 +147,6 @@ class MatrixChainRule {
   }
 
   int64_t row_count() const { return s_.extent(s_.axes(chain_.output).spatial[row_axis_]); }
-
-  int64_t group_count(const std::vector<int64_t>& tile) const {
-    const Names axes = s_.axes(chain_.output).spatial;
-    int64_t groups = 1;
-    for (size_t i = 0; i < tile.size(); ++i) groups *= ceil_div(s_.extent(axes[i]), tile[i]);
-    return groups;
-  }
 
   // By rows.
   int64_t shared_bytes(int64_t subgroups, int64_t tile) const {
