@@ -320,7 +320,10 @@ def test_a_profile_counts_work_at_the_benchmarked_length_and_writes_a_trace(tuni
     def bytes_each(kernels, name):
         kernel = next(kernel for kernel in kernels if name in kernel["kernel"])
         assert kernel["roofline_share"] > 0
-        return kernel["bytes_per_second"] * kernel["seconds"] / kernel["launches"]
+        # The rate is of all its parts together.
+        whole = kernel["kernel"].split("_part")[0]
+        seconds = sum(part["seconds"] for part in kernels if part["kernel"].split("_part")[0] == whole)
+        return kernel["bytes_per_second"] * seconds / kernel["launches"]
 
     shallow, deep = profile(0), profile(40)
     # Two matrices of 18 bytes for 32 weights; a key and a value of f16 for each token.
