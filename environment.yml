@@ -12,6 +12,9 @@ dependencies:
   - ccache
   - mold
   - pkg-config
+  - pip
+  - scikit-build-core
+  - patchelf
   # LLVM (22 conflicts with lavapipe)
   - llvmdev=21.1.8
   - lld=21.1.8
@@ -29,11 +32,13 @@ dependencies:
   - mesa-lavapipe=26.1
   # Libraries
   - cli11=2
+  - cpp-httplib=0.43
   - dlpack=1.3
   - libcurl=8
   - libedit=3.1
   - libsqlite=3
   - libutf8proc=2
+  - nanobind=2
   - nlohmann_json=3
   - pcre2=10
   - xxhash=0.8
@@ -46,5 +51,7 @@ dependencies:
   - transformers=5.17
   - sentencepiece
   - gguf
+  - openai
+  - jsonschema
   - ruff
   - mypy
