@@ -39,6 +39,8 @@ class DeepSeek final : public Decoder {
     }
   }
 
+  bool has_experts() const override { return true; }
+
  private:
   void prepare_positions(const Pass& pass) override {
     rotation_ = rope(pass, checkpoint_, config_.section("rope_parameters"), turning_);

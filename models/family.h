@@ -24,6 +24,7 @@ class Family {
   virtual ir::Tensor body(const Pass& pass, const ir::Tensor& tokens) = 0;
   // From rows of that output to logits.
   virtual ir::Tensor head(ir::Graph& graph, const ir::Tensor& hidden) = 0;
+  virtual bool has_experts() const { return false; }
 
   int64_t hidden = 0;
   int64_t vocabulary = 0;

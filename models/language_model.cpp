@@ -26,8 +26,11 @@ constexpr int64_t kMaxLayers = 1024;
 
 class Builder {
  public:
-  Builder(Family& family, const ops::CacheFormat& cache, bool halves, bool fp8)
-      : family_(family), cache_(cache), halves_(halves), fp8_(fp8) {}
+  Builder(Family& family, const Precision& precision, const Hardware& hardware)
+      : family_(family),
+        cache_(*precision.cache),
+        hardware_(hardware),
+        halves_(hardware.has_matrix_cores && !precision.is_exact) {}
 
   Variant body(const std::string& name, int max_count, int max_length = INT32_MAX) const {
     Graph graph = start(name, max_count);
@@ -71,7 +74,10 @@ class Builder {
   Graph start(const std::string& name, int max_count) const {
     Graph graph(name, max_count);
     if (halves_ && max_count > kFewTokens) graph.operand_type = Type::kF16;
-    graph.allows_fp8_operands = fp8_ && graph.operand_type == Type::kF16;
+    graph.allows_fp8_operands = hardware_.multiplies_fp8 && graph.operand_type == Type::kF16;
+    // A router turns a small error into another expert, and a GPU that waits for weights has time for a second dot.
+    if (family_.has_experts() && hardware_.is_gpu && max_count <= kFewTokens) graph.operand_bytes = 2;
+    if (!hardware_.multiplies_bytes) graph.operand_bytes = 0;
     return graph;
   }
   Tensor hidden(Graph& graph) const {
@@ -83,8 +89,8 @@ class Builder {
 
   Family& family_;
   const ops::CacheFormat& cache_;
+  Hardware hardware_;
   bool halves_;
-  bool fp8_;
 };
 
 }  // namespace
@@ -92,8 +98,7 @@ class Builder {
 LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights& weights, const Precision& precision,
                                    const Hardware& hardware) {
   const std::unique_ptr<Family> family = make_family(checkpoint, weights);
-  const Builder builder(*family, *precision.cache, hardware.has_matrix_cores && !precision.is_exact,
-                        hardware.multiplies_fp8);
+  const Builder builder(*family, precision, hardware);
   LanguageModel model{.sizes = {.vocabulary = static_cast<int>(family->vocabulary),
                                 .max_context = builder.max_context(),
                                 .page_tokens = kPageTokens,

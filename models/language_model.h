@@ -25,6 +25,7 @@ struct Hardware {
   bool is_gpu = false;
   bool has_matrix_cores = false;
   bool multiplies_fp8 = false;
+  bool multiplies_bytes = true;  // faster than floats
 };
 
 struct Precision {

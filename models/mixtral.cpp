@@ -10,6 +10,8 @@ class Mixtral final : public Decoder {
  public:
   using Decoder::Decoder;
 
+  bool has_experts() const override { return true; }
+
  private:
   void prepare_positions(const Pass& pass) override {
     rotation_ =

@@ -11,6 +11,8 @@ class Qwen3Moe final : public Qwen3 {
  public:
   using Qwen3::Qwen3;
 
+  bool has_experts() const override { return true; }
+
  private:
   int64_t window(int64_t /*index*/) const override {
     return config_.flag("use_sliding_window", false) ? config_.size("sliding_window", 0) : 0;

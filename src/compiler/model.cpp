@@ -48,7 +48,8 @@ Model::Model(const import::Checkpoint& checkpoint, const Options& options, const
 void Model::plan_for(const target::Target& target) {
   if (std::exchange(target_name_, target.name) == target.name) return;
   const models::Hardware hardware{target.is_gpu(), best_matrix_instruction(target, ir::Element::kF16) != nullptr,
-                                  best_matrix_instruction(target, ir::Element::kFP8) != nullptr};
+                                  best_matrix_instruction(target, ir::Element::kFP8) != nullptr,
+                                  !target.is_gpu() || target.has("int8-dot")};
   const models::Precision precision{&ops::cache_format(manifest.kv_cache), manifest.quantization == "f32"};
   models::LanguageModel built = build_language_model(checkpoint, weights, precision, hardware);
   manifest.model = built.sizes;

@@ -81,6 +81,8 @@ class Graph {
   // Operators may round the operands of products to this. With kF16, schedules can use matrix instructions.
   Type operand_type = Type::kF32;
   bool allows_fp8_operands = false;  // against FP8 weights
+  // Against integer codes, an f32 operand may be rounded to this many bytes, for dot instructions. 0 keeps it whole.
+  int operand_bytes = 1;
   std::map<std::string, TensorInfo> tensors;
   std::vector<Definition> definitions;
 

@@ -14,6 +14,7 @@ using ir::Reducer;
 constexpr int64_t kGroup = 32;
 constexpr int64_t kFp8Group = 128;
 constexpr float kLargestByte = 127;
+constexpr float kRestsInStep = 128;
 constexpr float kLargestHalf = 1024;
 // It keeps the reciprocal finite where all values are zero.
 constexpr float kLeastStep = 1e-30F;
@@ -49,7 +50,7 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight
         "halves", {rows, depth_},
         [&](Axes i) { return select(i[1] < x.width(), x(i[0], i[1]) * (Expr(1.0F) / row_step_(i[0])), 0); },
         ir::Type::kF16);
-  } else if (fp8 || weight.format->has_integer_codes()) {
+  } else if (fp8 || (graph.operand_bytes != 0 && weight.format->has_integer_codes())) {
     depth_ = stored_depth_;
     group_ = fp8 ? kFp8Group : kGroup;
     const float largest = fp8 ? ir::kLargestFp8 : kLargestByte;
@@ -57,18 +58,22 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight
     group_step_ = graph.reduce(
         "step", Reducer::kMax, {rows, depth_ / group_, group_},
         [&](Axes i) { return abs(padded(i[0], i[1] * group_ + i[2])) * (1 / largest); }, kLeastStep);
-    const auto code = [&](Axes i) {
-      const Expr steps = padded(i[0], i[1]) * (Expr(1.0F) / group_step_(i[0], i[1] / group_));
-      return fp8 ? fp8_code(steps) : to_int(round(steps));
-    };
+    const auto steps = [&](Axes i) { return padded(i[0], i[1]) * (Expr(1.0F) / group_step_(i[0], i[1] / group_)); };
+    const auto code = [&](Axes i) { return fp8 ? fp8_code(steps(i)) : to_int(round(steps(i))); };
     values_ = graph.compute("bytes", {rows, depth_}, code, fp8 ? ir::Type::kU8 : ir::Type::kI8);
+    // From the stored byte, so that the two agree however a tie is rounded.
+    const auto rest = [&](Axes i) { return to_int(round((steps(i) - to_float(values_(i[0], i[1]))) * kRestsInStep)); };
+    if (!fp8 && graph.operand_bytes == 2) rests_ = graph.compute("rests", {rows, depth_}, rest, ir::Type::kI8);
   }
 }
 
 Expr Operand::term(const Expr& row, const Expr& k, const Expr& weight) const {
   Expr value = values_(row, k);
-  if (group_ != 0)
-    value = (values_.type == ir::Type::kU8 ? fp8_value(value) : to_float(value)) * group_step_(row, k / group_);
+  if (group_ != 0) {
+    value = values_.type == ir::Type::kU8 ? fp8_value(value) : to_float(value);
+    if (!rests_.name.empty()) value = value + to_float(rests_(row, k)) * (1 / kRestsInStep);
+    value = value * group_step_(row, k / group_);
+  }
   return value * select(k < stored_depth_, weight, 0);
 }
 

@@ -8,8 +8,9 @@ namespace treadle::ops {
 // Activations [rows, width], made ready to be multiplied by a weight.
 //
 // Against integer codes they are rounded to 8 bits in groups of 32, so that schedules can use integer dot
-// instructions. If the graph allows f16 operands, each row is instead scaled to fit, and rounded to those. If it
-// allows FP8 ones and the weight has such codes, they are rounded to FP8 in groups of 128.
+// instructions, and a second byte may hold what the rounding left. If the graph allows f16 operands, each row is
+// instead scaled to fit, and rounded to those. If it allows FP8 ones and the weight has such codes, they are rounded to
+// FP8 in groups of 128.
 //
 // The columns are put in a matrix's `column_order`. For a stack, the caller does that.
 class Operand {
@@ -29,6 +30,7 @@ class Operand {
   int64_t depth_;
   int64_t group_ = 0;
   ir::Tensor values_;
+  ir::Tensor rests_;
   ir::Tensor group_step_;  // of bytes
   ir::Tensor row_step_;    // of halves
 };

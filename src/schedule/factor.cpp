@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "ir/fp8.h"
 #include "ir/linear.h"
@@ -159,30 +160,37 @@ Name factor(ir::Kernel& kernel, const Name& block, int64_t group) {
   for (ir::Assignment& assignment : outer.block.assignments) {
     const bool real_sum = assignment.reducer == ir::Reducer::kSum && assignment.value->type == ir::Type::kF32;
     const Terms terms = real_sum ? expand(substitute(assignment.value, inward), sums.reduction[0].name()) : Terms();
-    const auto main = std::ranges::find_if(terms, [](const Term& term) { return term.varying.size() > 1; });
-    if (main == terms.end()) {
+    const auto is_dot = [](const Term& term) { return term.varying.size() > 1; };
+    if (std::ranges::none_of(terms, is_dot)) {
       fail("factor: block ", block, " does not sum products of integers whose scales are fixed in groups of ", group);
     }
-    const Name name = fresh(assignment.buffer + ".dot");
-    const Expr product = product_of(main->varying) * main->count;
-    ir::Assignment dot{name, variables_of(sums.spatial), product, ir::Reducer::kSum,
-                       identity_of(ir::Reducer::kSum, product->type)};
-    Expr value = main->scale * to_float(load(name, product->type, dot.indices));
+    std::optional<Expr> value;
+    std::vector<std::pair<Expr, size_t>> dots;  // each one's scale and assignment
+    for (const Term& term : terms | std::views::filter(is_dot)) {
+      const Name name = fresh(assignment.buffer + ".dot");
+      const Expr product = product_of(term.varying) * term.count;
+      const Expr scaled = term.scale * to_float(load(name, product->type, variables_of(sums.spatial)));
+      value = value ? *value + scaled : scaled;
+      dots.emplace_back(term.scale, sums.block.assignments.size());
+      sums.block.assignments.push_back({name, variables_of(sums.spatial), product, ir::Reducer::kSum,
+                                        identity_of(ir::Reducer::kSum, product->type)});
+      buffers.push_back({name, product->type, shape_of(axes)});
+    }
     for (const Term& term : terms) {
-      if (&term == &*main) continue;
+      if (is_dot(term)) continue;
       const Expr folded = as_integer(term.count) ? term.count : 1;
       const Expr rest = as_integer(term.count) ? 1 : term.count;
       const Expr sum = (term.varying.empty() ? folded * group : sides.read(product_of(term.varying) * folded)) * rest;
       // A sum under the same scale costs nothing as the dot's starting value.
-      if (same(term.scale, main->scale)) {
-        dot.initial = dot.initial + sum;
+      const auto dot = std::ranges::find_if(dots, [&](const auto& other) { return same(other.first, term.scale); });
+      if (dot != dots.end()) {
+        Expr& initial = sums.block.assignments[dot->second].initial;
+        initial = initial + sum;
       } else {
-        value = value + term.scale * to_float(sum);
+        value = *value + term.scale * to_float(sum);
       }
     }
-    assignment.value = substitute(value, outward);
-    sums.block.assignments.push_back(std::move(dot));
-    buffers.push_back({name, product->type, shape_of(axes)});
+    assignment.value = substitute(*value, outward);
   }
   Site site = find_definition(kernel, block, "factor").first;
   for (ir::Buffer& buffer : buffers) site.declare(kernel, std::move(buffer));

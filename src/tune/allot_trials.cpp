@@ -19,8 +19,10 @@ size_t most_together(const Task& task) {
 }  // namespace
 
 double Allotter::cost(const Task& task) const {
-  const double building = 0.4 / std::max(std::thread::hardware_concurrency(), 1U);
-  return pace_ * (building + (subject_.target.is_gpu() ? 0.04 : 0.15) + 5 * subject_.seconds(task));
+  const double building = std::max(0.4, 3 * task.lowering_seconds) / std::max(std::thread::hardware_concurrency(), 1U);
+  // A GPU's driver compiles the code again, and gains little from more cores.
+  const double running = subject_.target.is_gpu() ? 0.04 + task.lowering_seconds / 2 : 0.15;
+  return pace_ * (building + running + 5 * subject_.seconds(task));
 }
 
 void Allotter::observe(double expected, double taken) {

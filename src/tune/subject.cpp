@@ -6,6 +6,7 @@
 #include "schedule/rules/default_schedule.h"
 #include "support/error.h"
 #include "support/parallel.h"
+#include "tune/clock.h"
 #include "tune/estimate_time.h"
 
 namespace treadle::tune {
@@ -56,8 +57,10 @@ Subject::Subject(const compiler::Model& model, const target::Target& target, con
         far_length >= 4 * (task.step->position + each)) {
       task.far_position = far_length - each;
     }
-    task.modelled =
-        estimate_time(lower::lower(untuned.kernel(*task.call), target), task.work, *task.step, machine).seconds;
+    const Stopwatch stopwatch;
+    const lower::Lowered lowered = lower::lower(untuned.kernel(*task.call), target);
+    task.lowering_seconds = stopwatch.seconds();
+    task.modelled = estimate_time(lowered, task.work, *task.step, machine).seconds;
   });
   for (Task& task : tasks) {
     const auto found = incumbents.find(task.digest);

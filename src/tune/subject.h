@@ -25,6 +25,7 @@ struct Task {
   ByPhase calls{};
   // If the kernel also serves sequences far longer than the workload's, a winner must hold there too; else 0.
   int far_position = 0;
+  double lowering_seconds = 0;   // of the default schedule, which tell how long its candidates take to build
   double modelled = 0;           // the default schedule's seconds, by the prior
   std::vector<double> measured;  // and by each trial
   // Ratios with a layout that another kernel chose, or with kFar; by that and this kernel's decisions.

@@ -53,6 +53,17 @@ void add_products(std::vector<Case>& cases) {
     add(kMany, 16, 64);
     add(kMany, 9, 45);
   }
+  for (const char* name : {"q4_0", "q4_k", "q6_k"}) {
+    for (const int bytes : {0, 2}) {
+      for (const Tokens tokens : {kOne, Tokens{4, 3}}) {
+        cases.push_back(
+            {cat("linear_", name, '_', tokens.count, "_operand_bytes_", bytes), tokens, 1e-4, [=](Sample& s) {
+               s.graph.operand_bytes = bytes;
+               return s.linear(s.norm(s.input(301)), format(name), 19);
+             }});
+      }
+    }
+  }
   for (const char* name : {"f16", "q4_0"}) {
     const double tolerance = format(name).is_quantized() ? kRoundedOnTheWay : kSumsInAnyOrder;
     for (const Tokens tokens : {kOne, kFew, kMany}) {
