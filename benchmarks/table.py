@@ -75,6 +75,8 @@ def measure(case: Case, device: str, llama_bench: str, options: argparse.Namespa
     settings = {"model": model, "device": device, "llama_bench": llama_bench, "decode": DECODE_TOKENS}
     run = argparse.Namespace(**vars(options), **dataclasses.asdict(case), **settings)
     samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    if case.prefill:
+        compare.measure_llama(run)  # its first process still compiles shaders during the timed runs
     for _ in range(options.rounds):
         for program in ("untuned", "peer", "tuned"):
             os.environ.pop("TREADLE_TUNING", None)

@@ -1,6 +1,5 @@
 // Times the same work as llama-bench: random tokens go in, logits reach the host, and nothing is sampled.
 #include <algorithm>
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -8,6 +7,7 @@
 #include "cli/model_source.h"
 #include "cli/profile.h"
 #include "runtime/llm/model.h"
+#include "tune/clock.h"
 
 namespace treadle::cli {
 namespace {
@@ -72,16 +72,20 @@ struct Phase {
 // Tokens a second of each run, slowest first.
 std::vector<double> measure(Workload& workload, const Phase& phase, const Arguments::Bench& flags) {
   show_status(cat(phase.name, ": warming up"));
-  (workload.*phase.run)(phase.warm_up_tokens);
-  workload.rewind();
+  // An idle GPU takes a while to raise its clock, and the first chunks of a prompt are short.
+  constexpr double kWarmUpSeconds = 0.25;
+  const tune::Stopwatch warming;
+  do {
+    (workload.*phase.run)(phase.warm_up_tokens);
+    workload.rewind();
+  } while (warming.seconds() < kWarmUpSeconds);
 
   std::vector<double> rates;
   for (int run = 1; run <= flags.repeat; ++run) {
     show_status(cat(phase.name, ": run ", run, " of ", flags.repeat));
-    const auto start = std::chrono::steady_clock::now();
+    const tune::Stopwatch stopwatch;
     (workload.*phase.run)(phase.tokens);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    rates.push_back(static_cast<double>(phase.tokens) * flags.batch / elapsed.count());
+    rates.push_back(static_cast<double>(phase.tokens) * flags.batch / stopwatch.seconds());
     workload.rewind();
   }
   show_status("");

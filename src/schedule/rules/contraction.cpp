@@ -137,16 +137,20 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
   // A kernel that starts early can load its first weights while it waits, if they fit in registers.
   const bool has_room = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2) <= 8;
-  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, s->kernel().starts_early && has_room ? 1 : 0));
+  const bool early = s->kernel().starts_early;
+  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
 
   s->compute_full_tile_at(product.sum, n[2]);
   const Roles r = roles_of(s, product.sum);
   // Terms of one turn. Their operands may all be loaded at once, and must fit in registers.
   constexpr int64_t kMostUnrolled = 64;
-  const int64_t most = s->choose(
-      "gpu.unroll", {1, 2, 4, 8, 16},
-      tile > 1 ? 1 : std::min<int64_t>(16, power_of_two_above(ceil_div(kMostUnrolled, run * sum_count(s, product)))));
+  // Early starts hide the wait instead, as long as the next kernel finds registers beside this one's.
+  const int64_t most =
+      s->choose("gpu.unroll", {1, 2, 4, 8, 16},
+                tile > 1 || (early && factored)
+                    ? 1
+                    : std::min<int64_t>(16, power_of_two_above(ceil_div(kMostUnrolled, run * sum_count(s, product)))));
   const Names k = s->split(r.depth, {divisor_up_to(steps, most), lanes, run});
   const Names points = r.batch + r.tokens() + Names{r.row};
   s->reorder(Names{k[0], k[1], k[2]} + points + Names{k[3]});

@@ -75,18 +75,25 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   const int64_t own_tokens = std::max(std::min(wanted_tokens, power_of_two_above(tokens)), least_tokens);
   const int64_t token_groups = std::min(ceil_div(power_of_two_above(tokens), own_tokens),
                                         s->choose("matrix.token_subgroups", {1, 2, 4}, instruction.opaque ? 2 : 1));
-  const int64_t asked_rows = s->choose("matrix.rows", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 32));
+  // An expert has few tokens, so more rows must share each copy of them.
+  const bool uneven = has_uneven_tokens(s, product);
+  const int64_t asked_rows = s->choose("matrix.rows", {16, 32, 64, 128}, whole && uneven ? 128 : 32);
   int64_t own_rows = std::max(asked_rows / power_of_two_above(sums), least_rows);
-  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, whole ? 2 : 4),
-                                s.target.max_threads / lanes / token_groups);
-
-  // Smaller tiles, until most of the device has work.
-  const auto too_few = [&] {
+  const auto too_few = [&](int64_t row_groups) {
     return ceil_div(tokens, own_tokens * token_groups) * all_rows / (own_rows * row_groups * sums) <
            s.target.compute_units * 3 / 4;
   };
-  while (own_rows > least_rows && too_few()) own_rows /= 2;
-  while (row_groups > (whole ? 1 : 2) && too_few()) row_groups /= 2;
+  // With many tokens, copying them is much of a group's work, and more threads should share it.
+  const bool is_large = !instruction.opaque && lanes == 32 && tokens > own_tokens && !uneven && !too_few(8);
+  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8},
+                                          whole      ? 2
+                                          : is_large ? 8
+                                                     : 4),
+                                s.target.max_threads / lanes / token_groups);
+
+  // Smaller tiles, until most of the device has work.
+  while (own_rows > least_rows && too_few(row_groups)) own_rows /= 2;
+  while (row_groups > (whole ? 1 : 2) && too_few(row_groups)) row_groups /= 2;
 
   const int64_t threads = lanes * row_groups * token_groups;
   const int64_t held = own_rows * own_tokens * sums / lanes;
@@ -203,8 +210,10 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
                         ? tiles.multiply(r.token, tiling.tokens, r.row, tiling.rows, r.depth, tiling.depth)
                         : multiply_in_groups(s, product, r, tiles, tiling);
   const int64_t bytes = tiling.tokens.size * tiling.depth.size * instruction.element_bits() / 8;
-  const bool alternates = s->choose("matrix.alternate", {0, 1},
-                                    !instruction.opaque && 2 * bytes <= s.target.max_shared_bytes * 2 / 3 ? 1 : 0) == 1;
+  // An expert's groups are small, and gain more from sharing a unit with others than from a second buffer.
+  const bool has_room =
+      !instruction.opaque && 2 * bytes <= s.target.max_shared_bytes * 2 / 3 && (instruction.is_asynchronous || !uneven);
+  const bool alternates = s->choose("matrix.alternate", {0, 1}, has_room ? 1 : 0) == 1;
   for (const Name& copy : copies) {
     const bool is_x = &copy == copies.data();
     s->compute_full_tile_at(copy, step);

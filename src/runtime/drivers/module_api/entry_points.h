@@ -39,6 +39,12 @@ static_assert(sizeof(void*) == 8);
   X(hip_copy, "hipMemcpyAsync", "", Result(void* to, const void* from, size_t bytes, int kind, Handle stream)) \
   X(cuda_copy, "", "cuMemcpyAsync", Result(void* to, const void* from, size_t bytes, Handle stream)) \
   \
+  X(cuda_link_create, "", "cuLinkCreate_v2", Result(unsigned option_count, int* options, void** values, Handle* link)) \
+  X(cuda_link_add, "", "cuLinkAddData_v2", \
+    Result(Handle link, int kind, void* code, size_t bytes, const char* name, unsigned option_count, int* options, \
+           void** values)) \
+  X(cuda_link_complete, "", "cuLinkComplete", Result(Handle link, void** code, size_t* bytes)) \
+  X(cuda_link_destroy, "", "cuLinkDestroy", Result(Handle link)) \
   X(module_load, "hipModuleLoadDataEx", "cuModuleLoadDataEx", \
     Result(Handle* module, const void* code, unsigned option_count, int* options, void** values)) \
   X(module_unload, "hipModuleUnload", "cuModuleUnload", Result(Handle module)) \
@@ -103,6 +109,7 @@ inline constexpr unsigned kHostMapped = 2;     // hipHostMallocMapped, CU_MEMHOS
 inline constexpr unsigned kNonBlocking = 1;    // hipStreamNonBlocking, CU_STREAM_NON_BLOCKING
 inline constexpr int kCaptureThreadLocal = 1;  // hipStreamCaptureModeThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 inline constexpr int kHipCopyByAddress = 4;    // hipMemcpyDefault
+inline constexpr int kCudaPtx = 1;             // CU_JIT_INPUT_PTX
 inline constexpr int kCudaErrorLog = 5;        // CU_JIT_ERROR_LOG_BUFFER
 inline constexpr int kCudaErrorLogSize = 6;    // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
 

@@ -61,14 +61,28 @@ class GpuModule final : public Module {
          "; compile the model for this device");
   }
 
+  // CUDA's loader compiles PTX too, but under a lock. Its linker lets threads compile side by side.
+  Result compile(Handle& module, std::span<char> log) {
+    const Api& api = context_.api();
+    std::array options = {kCudaErrorLog, kCudaErrorLogSize};
+    std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+    Handle link = nullptr;
+    Result result = api.cuda_link_create(options.size(), options.data(), values.data(), &link);
+    if (result != kSuccess) return result;
+    const Owned owner = context_.own(link, api.cuda_link_destroy);
+    void* compiled = nullptr;
+    size_t bytes = 0;
+    result = api.cuda_link_add(link, kCudaPtx, code_.data(), code_.size() + 1, "kernel", 0, nullptr, nullptr);
+    if (result == kSuccess) result = api.cuda_link_complete(link, &compiled, &bytes);
+    return result == kSuccess ? api.module_load(&module, compiled, 0, nullptr, nullptr) : result;
+  }
+
   void load(const std::string& entry) {
     const Api& api = context_.api();
     std::array<char, 1024> log{};
-    std::array options = {kCudaErrorLog, kCudaErrorLogSize};
-    std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
     Handle module = nullptr;
     const Result result =
-        api.module_load(&module, code_.c_str(), api.is_hip() ? 0 : options.size(), options.data(), values.data());
+        api.is_hip() ? api.module_load(&module, code_.c_str(), 0, nullptr, nullptr) : compile(module, log);
     if (result == kOutOfMemory || is_loss(result)) context_.check(result, cat("load kernel ", entry));
     if (result != kSuccess) {
       fail(context_.info().id(), " could not load kernel ", entry, " (", api.describe(result),

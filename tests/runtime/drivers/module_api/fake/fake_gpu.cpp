@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -136,6 +137,16 @@ ENTRY(copy, true, hipMemcpyAsync, , (void* to, const void* from, size_t bytes, i
 #else
 ENTRY(text, false, , cuGetErrorString, (int, const char** text), *text = "the vendor's words")
 ENTRY(function_attribute, true, , cuFuncSetAttribute, (const Function*, int which, int), return which == 8 ? 0 : 1)
+using Log = std::span<char>;
+ENTRY(link, true, , cuLinkCreate_v2, (unsigned count, int* options, void** values, Log** link),
+      if (count != 2 || options[0] != 5 || options[1] != 6) return 1;
+      create(link, new Log(static_cast<char*>(values[0]), reinterpret_cast<size_t>(values[1]))))
+ENTRY(compile, true, , cuLinkAddData_v2, (Log* link, int kind, char* code, size_t, const char*, unsigned, int*, void**),
+      if (kind == 1 && std::strstr(code, "nonsense") == nullptr) return 0;
+      std::snprintf(link->data(), link->size(), "line 2: nonsense\nfatal\n");
+      return 218)
+ENTRY(linked, true, , cuLinkComplete, (Log* link, void** code, size_t* bytes), *code = link; *bytes = sizeof(Log))
+ENTRY(unlink, true, , cuLinkDestroy, (Log* link), destroy(link))
 ENTRY(retain, false, , cuDevicePrimaryCtxRetain, (void** context, int), create<void>(context, &live_objects))
 ENTRY(release, false, , cuDevicePrimaryCtxRelease_v2, (int), --live_objects; has_device = false)
 ENTRY(set_device, false, , cuCtxSetCurrent, (void* context), has_device = context != nullptr)
@@ -152,13 +163,8 @@ ENTRY(unpin, true, hipHostFree, cuMemFreeHost, (void* address), release(address)
 ENTRY(fill, true, hipMemsetD8Async, cuMemsetD8Async, (void* to, unsigned char value, size_t bytes, Stream* stream),
       stream->add([=] { std::memset(to, value, bytes); }))
 
-ENTRY(load, true, hipModuleLoadDataEx, cuModuleLoadDataEx,
-      (int** module, const char* code, unsigned count, int* options, void** values),
-      if (kIsHip || std::strstr(code, "nonsense") == nullptr) return create(module, new int);
-      if (count == 2 && options[0] == 5 && options[1] == 6) {
-        std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<size_t>(values[1]), "line 2: nonsense\nfatal\n");
-      }
-      return 218)
+ENTRY(load, true, hipModuleLoadDataEx, cuModuleLoadDataEx, (int** module, const char*, unsigned, int*, void**),
+      create(module, new int))
 ENTRY(unload, true, hipModuleUnload, cuModuleUnload, (int* module), destroy(module))
 ENTRY(function, true, hipModuleGetFunction, cuModuleGetFunction, (const Function** function, int*, const char* name),
       *function = &kFunctions[std::strcmp(name, "add") == 0])
