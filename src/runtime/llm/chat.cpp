@@ -78,6 +78,11 @@ Completion Chat::reply(std::string_view message, const GenerateOptions& options)
   return completion;
 }
 
+void Chat::set_history(std::string system, std::vector<ChatTurn> turns) {
+  system_ = std::move(system);
+  turns_ = std::move(turns);
+}
+
 void Chat::reset() {
   engine_.forget(conversation_);
   turns_.clear();

@@ -39,6 +39,8 @@ class Chat {
   Completion reply(std::string_view message, const GenerateOptions& options);
   // Forgets the turns and the statistics, but not the system message.
   void reset();
+  // Replaces the system message and the turns. The statistics stay.
+  void set_history(std::string system, std::vector<ChatTurn> turns);
 
   std::span<const ChatTurn> turns() const { return turns_; }
   const ChatStats& stats() const { return stats_; }

@@ -32,11 +32,15 @@ CachePlan plan_cache(const LanguageModel& model, const MemoryNeeds& needs, const
   }
 
   const uint64_t room = device.free_bytes - needs.weights - needs.working;
+  const uint64_t spare_room = room - std::min(room, headroom(device.free_bytes));
+  const auto pages_within = [&](uint64_t bytes) -> int64_t {
+    if (needs.page == 0) return INT32_MAX;
+    return static_cast<int64_t>(
+        std::min<uint64_t>({INT32_MAX, bytes / needs.page, device.max_buffer_bytes / needs.largest_page_buffer}));
+  };
   const auto context_within = [&](uint64_t bytes) {
-    uint64_t pages = INT32_MAX;
-    if (needs.page > 0)
-      pages = std::min({pages, bytes / needs.page, device.max_buffer_bytes / needs.largest_page_buffer});
-    return static_cast<int>(std::min<uint64_t>(pages / options.sequences * model.page_tokens, model.max_context));
+    return static_cast<int>(
+        std::min<int64_t>(pages_within(bytes) / options.sequences * model.page_tokens, model.max_context));
   };
   const auto pages_for = [&](int context) { return ceil_div(context, model.page_tokens) * options.sequences; };
   const auto shortfall = [&](int context) {
@@ -57,15 +61,18 @@ CachePlan plan_cache(const LanguageModel& model, const MemoryNeeds& needs, const
   if (options.context > most) fail(shortfall(options.context), "; use --context ", most, " or less");
   int context = options.context;
   if (context == 0) {
-    const int comfortable = std::max(context_within(room - std::min(room, headroom(device.free_bytes))),
-                                     std::min(std::max(options.min_context, model.page_tokens), most));
+    const int comfortable =
+        std::max(context_within(spare_room), std::min(std::max(options.min_context, model.page_tokens), most));
     const int usual = std::clamp(model.short_context.value_or(kDefaultContext), 1, kDefaultContext);
     context = std::min(std::max(usual, options.min_context), comfortable);
     if (comfortable < model.max_context && options.notice) {
       options.notice(cat("the context is ", context, " tokens: ", shortfall(model.max_context)));
     }
   }
-  return {context, static_cast<int>(pages_for(context))};
+  // Kernels index a buffer with 32 bits, and an element has at least a byte.
+  const auto indexed = static_cast<int64_t>(INT32_MAX / std::max<uint64_t>(needs.largest_page_buffer, 1));
+  const int64_t wished = std::min({options.cache_tokens / model.page_tokens, pages_within(spare_room), indexed});
+  return {context, static_cast<int>(std::max(pages_for(context), wished))};
 }
 
 }  // namespace treadle::runtime

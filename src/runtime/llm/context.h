@@ -22,6 +22,8 @@ struct ModelOptions {
   // The cache has room for this many sequences of the full context, and so for more that are shorter.
   int sequences = 1;
   Notice notice;
+  // A wish for a cache of this many tokens, if that is more. It shrinks to fit free memory, and the context does not.
+  int64_t cache_tokens = 0;
 };
 
 struct CachePlan {

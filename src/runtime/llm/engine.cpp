@@ -10,7 +10,7 @@ namespace treadle::runtime {
 
 using State = Job::State;
 
-Engine::Engine(Model& model, std::optional<Tokenizer> tokenizer)
+Engine::Engine(Model& model, std::optional<Tokenizer> tokenizer, const Speculation& /*speculation*/)
     : model_(model), tokenizer_(std::move(tokenizer)), stop_tokens_(model.config().stop_tokens) {
   if (tokenizer_) {
     for (const Token token : tokenizer_->end_tokens()) stop_tokens_.push_back(token);
@@ -64,6 +64,16 @@ Completion Engine::take(RequestId id) {
   const std::unique_ptr<Job> job = std::move(jobs_.extract(id).mapped());
   if (job->error) std::rethrow_exception(job->error);
   return std::move(job->completion);
+}
+
+EngineStats Engine::stats() const {
+  EngineStats stats{
+      .pages = model_.cache().pages(), .free_pages = model_.cache().free_pages(), .preemptions = preemptions_};
+  for (const auto& [id, job] : jobs_) {
+    stats.running += job->state == State::kRunning ? 1 : 0;
+    stats.queued += job->state == State::kQueued ? 1 : 0;
+  }
+  return stats;
 }
 
 ConversationId Engine::new_conversation() { return ConversationId{++last_id_}; }

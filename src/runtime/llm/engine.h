@@ -20,10 +20,32 @@ struct Job;
 
 enum class RequestId : uint64_t {};
 
+// Guesses the next tokens, so that one step can check several. It changes the speed, and never what is drawn.
+struct Speculation {
+  Model* draft = nullptr;  // a smaller model with the same tokenizer, which outlives the engine
+  bool ngrams = false;     // guesses that the text goes on as it did earlier; tried before the draft model
+  int tokens = 4;          // the most guesses for a request in one step
+};
+
+struct EngineStats {
+  int running = 0;
+  int queued = 0;
+  int pages = 0;
+  int free_pages = 0;    // that no request holds
+  int cached_pages = 0;  // of the free ones: those that a later prompt could still reuse
+  // Since the engine was made:
+  int64_t prompt_tokens = 0;
+  int64_t reused_tokens = 0;  // of those
+  int64_t generated_tokens = 0;
+  int64_t preemptions = 0;
+  int64_t guessed_tokens = 0;
+  int64_t accepted_tokens = 0;  // of those
+};
+
 // One thread uses it at a time. The model outlives it.
 class Engine {
  public:
-  Engine(Model& model, std::optional<Tokenizer> tokenizer);
+  Engine(Model& model, std::optional<Tokenizer> tokenizer, const Speculation& speculation = {});
   ~Engine();
 
   Model& model() const { return model_; }
@@ -49,6 +71,9 @@ class Engine {
   ConversationId new_conversation();
   void forget(ConversationId conversation);
 
+  EngineStats stats() const;
+  // What the device threw in the latest step that used it, as when it is lost. Empty if that step ran.
+  const std::string& failure() const { return failure_; }
   int64_t preemptions() const { return preemptions_; }
 
  private:
@@ -77,6 +102,7 @@ class Engine {
   std::vector<Parked> parked_;                      // least recently used first
   uint64_t last_id_ = 0;
   int64_t preemptions_ = 0;
+  std::string failure_;
 
   // One decode's batch, kept so that a step allocates nothing.
   std::vector<Job*> batch_;

@@ -4,17 +4,19 @@
 #include <climits>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/llm/sampler.h"
+#include "runtime/text/json/schema.h"
 
 namespace treadle::runtime {
 
 enum class FinishReason : uint8_t {
-  kStop,    // a stop token or a stop string
+  kStop,    // a stop token, a stop string, or the end of the JSON
   kLength,  // max_tokens, or the end of the context
   kCancelled,
 };
@@ -27,7 +29,12 @@ struct TokenEvent {
   Token token = 0;
   std::string_view text;          // whole UTF-8; often empty, and always so with no tokenizer
   std::span<const float> logits;  // the raw logits that `token` was drawn from, if they were asked for
+  // With GenerateOptions::logprobs. They are the model's own, before penalties, temperature and constraints.
+  float logprob = 0;
+  std::span<const TokenLogprob> top_logprobs;  // likeliest first
 };
+
+inline constexpr int kMaxTopLogprobs = 20;
 
 struct GenerateOptions {
   SamplingOptions sampling;
@@ -39,6 +46,10 @@ struct GenerateOptions {
   std::function<void(const TokenEvent&)> on_token;
   // Asked before each token, and before each chunk of the prompt. Returning true cancels the request.
   std::function<bool()> interrupted;
+  std::optional<int> logprobs;  // asks for each token's, and for those of this many of the likeliest
+  // The text is JSON that fits this schema, and whole unless a length or a stop string cuts it. Needs a tokenizer.
+  std::optional<JsonSchema> json;
+  ReasoningMarks reasoning;  // what may come before that JSON
 };
 
 // Names the cache that an Engine keeps from one request for the next.
@@ -49,6 +60,8 @@ struct Request {
   GenerateOptions options;
   // Whether the text continues the prompt, and so keeps a leading space, or is a new one, as a chat's reply is.
   bool continues_prompt = true;
+  // Whether to start from what the cache holds of the prompt. A benchmark would not.
+  bool reuses_cache = true;
   ConversationId conversation = ConversationId::kNone;
 };
 

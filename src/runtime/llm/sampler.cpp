@@ -65,7 +65,7 @@ void check_sampling(const SamplingOptions& options) {
   const auto check = [](std::string_view name, auto value, bool valid, std::string_view range) {
     if (!valid) fail(name, " is ", value, "; it must be ", range);
   };
-  const auto& [penalty, temperature, top_k, top_p, min_p, seed] = options;
+  const auto& [penalty, temperature, top_k, top_p, min_p, seed, presence, frequency, biases] = options;
   check("repeat-penalty", penalty, penalty > 0 && penalty <= FLT_MAX, "above 0");
   check("temperature", temperature, temperature >= 0 && temperature <= FLT_MAX, "0 or more");
   check("top-k", top_k, top_k >= 0, "0 or more");

@@ -11,7 +11,12 @@
 
 namespace treadle::runtime {
 
-// Applied in this order, as in transformers. Each default changes nothing.
+struct LogitBias {
+  Token token = 0;
+  float bias = 0;
+};
+
+// Each default changes nothing. Penalties and biases come first, and then the rest in this order, as in transformers.
 struct SamplingOptions {
   float repeat_penalty = 1;  // on every token of the prompt and of the output so far
   float temperature = 1;     // 0 is greedy
@@ -19,6 +24,14 @@ struct SamplingOptions {
   float top_p = 1;
   float min_p = 0;
   std::optional<uint64_t> seed;  // none: a new one for each request
+  float presence_penalty = 0;    // taken from each token that the output holds
+  float frequency_penalty = 0;   // the same, for each time that it does
+  std::vector<LogitBias> logit_bias;
+};
+
+struct TokenLogprob {
+  Token token = 0;
+  float logprob = 0;
 };
 
 // What the model's publisher advises, with a temperature of 0.7 if there is no advice on that.

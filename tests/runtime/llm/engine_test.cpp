@@ -189,7 +189,7 @@ TEST_F(EngineTest, ADecodeStepAllocatesNothing) {
 
 TEST_F(EngineTest, AConversationReusesTheCommonPrefixUntilItsPagesAreNeeded) {
   load({.context = 64});
-  Request request{toy::prompt(30), greedy(4), true, engine->new_conversation()};
+  Request request{toy::prompt(30), greedy(4), true, true, engine->new_conversation()};
   const auto reused = [&] {
     const Completion completion = engine->generate(request);
     EXPECT_EQ(completion.tokens, toy::greedy_after(request.prompt, 4));
