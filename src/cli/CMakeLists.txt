@@ -1,9 +1,15 @@
 find_package(CLI11 2.2 REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
+# A library, since the Python package holds the program too.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(treadle ${sources})
-target_link_libraries(treadle PRIVATE treadle_tune treadle_compiler treadle_import treadle_runtime_core CLI11::CLI11 PkgConfig::libedit)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(treadle_cli STATIC ${sources})
+target_link_libraries(treadle_cli PUBLIC treadle_tune treadle_compiler treadle_import treadle_runtime_core
+                      PRIVATE CLI11::CLI11 PkgConfig::libedit)
+
+add_executable(treadle main.cpp)
+target_link_libraries(treadle PRIVATE treadle_cli)
 add_dependencies(treadle treadle-measure)
 # Vulkan drivers bring their own libstdc++ and LLVM, and must not find ours.
 target_link_options(treadle PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)

@@ -7,6 +7,7 @@
 #include "compiler/winners.h"
 #include "import/tokenizer_import.h"
 #include "runtime/package.h"
+#include "support/cancellation.h"
 #include "support/error.h"
 
 namespace treadle::compiler {
@@ -63,6 +64,7 @@ void write_weights(const Model& model, const Path& listed_as, const Path& file, 
   OutputFile output(file);
   Converter converter;
   for (const runtime::StoredTensor& stored : model.manifest.tensors) {
+    stop_if_cancelled();
     if (stored.file == listed_as) converter.append(model.weights.tensors().at(stored.name), output);
   }
   output.commit();

@@ -10,6 +10,7 @@
 
 #include "import/environment.h"
 #include "import/file_checks.h"
+#include "support/cancellation.h"
 #include "support/error.h"
 
 namespace treadle::import {
@@ -70,6 +71,9 @@ size_t deliver(char* bytes, size_t /*one*/, size_t count, void* context) {
     return 0;
   }
 }
+
+// Called about once a second even if the server is silent.
+int abort_if_cancelled(void*, curl_off_t, curl_off_t, curl_off_t, curl_off_t) { return is_cancelled() ? 1 : 0; }
 
 std::string describe(CURLcode code, std::string_view detail) {
   const bool trust = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
@@ -143,6 +147,8 @@ HttpResponse HttpClient::get_without_redirect(const std::string& url, const Http
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
   set(CURLOPT_QUICK_EXIT, 1L);  // or a timeout still waits for the name lookup
 #endif
+  set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_XFERINFOFUNCTION, &abort_if_cancelled);
   set(CURLOPT_ERRORBUFFER, detail.data());
   set(CURLOPT_HEADERFUNCTION, &deliver<&Transfer::take_header>);
   set(CURLOPT_HEADERDATA, &transfer);
@@ -160,6 +166,7 @@ HttpResponse HttpClient::get_without_redirect(const std::string& url, const Http
   const CURLcode code = curl_easy_perform(curl);
   set(CURLOPT_ERRORBUFFER, static_cast<char*>(nullptr));
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
+  stop_if_cancelled();
   if (code != CURLE_OK) transfer.response.failure = describe(code, detail.data());
   return transfer.response;
 }

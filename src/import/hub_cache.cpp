@@ -11,6 +11,7 @@
 #include "import/environment.h"
 #include "import/file_checks.h"
 #include "import/json_walk.h"
+#include "support/cancellation.h"
 #include "support/error.h"
 
 namespace treadle::import {
@@ -72,6 +73,7 @@ void OpenFile::lock(const std::function<void()>& waiting) const {
   // Some network file systems have no locks. Two writers then put the same bytes at the same offsets.
   while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
     waiting();
+    stop_if_cancelled();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
 }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "support/arithmetic.h"
+#include "support/cancellation.h"
 #include "support/error.h"
 
 namespace treadle::runtime {
@@ -67,6 +68,7 @@ void WeightLoader::check(const StoredTensor& tensor, const PackStep& step) const
 void WeightLoader::load(const BufferPlan& plan, std::span<const std::unique_ptr<Kernel>> kernels, Buffer& weight) {
   const std::array arguments = {BufferRef{device_slice_ ? device_slice_.get() : staging_.get()}, BufferRef{&weight}};
   for (const PackStep& step : plan.pack) {
+    stop_if_cancelled();
     if (step.groups == 0) continue;
     const std::span<std::byte> slice = staging_->mapped().first(step.source_bytes);
     const StoredTensor& tensor = source_of(plan, step);

@@ -6,15 +6,19 @@
 #include <thread>
 #include <vector>
 
+#include "support/cancellation.h"
+
 namespace treadle {
 
 void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work) {
   constexpr size_t kMaxThreads = 16;
   std::vector<std::exception_ptr> errors(count);
   std::atomic<size_t> next = 0;
-  const auto take_turns = [&] {
+  const auto take_turns = [&, flag = CancellationScope::flag()] {
+    const CancellationScope scope(flag);
     for (size_t i = next++; i < count; i = next++) {
       try {
+        stop_if_cancelled();
         work(i);
       } catch (...) {
         errors[i] = std::current_exception();

@@ -1,6 +1,8 @@
 #include "tune/run_measurer.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,10 +14,22 @@
 #include "support/error.h"
 
 namespace treadle::tune {
+namespace {
+
+// The program, or in Python the extension.
+Path file_of_this_code() {
+  Dl_info info{};
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&file_of_this_code), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  if (object != nullptr && object->l_name[0] != '\0') return object->l_name;
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
+}
+
+}  // namespace
 
 void run_measurer(const Path& folder, const std::string& device, int threads, const Stop& stop) {
-  std::error_code ignored;
-  const Path program = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / "treadle-measure";
+  const Path program = file_of_this_code().parent_path() / "treadle-measure";
   if (access(program.c_str(), X_OK) != 0) fail(program, ": ", std::strerror(errno), ". Install it beside treadle.");
   const Path log = folder / "log";
   const std::string thread_count = cat(threads);
