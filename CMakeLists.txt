@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(Treadle VERSION 0.1.0 LANGUAGES C CXX)
 
-option(TREADLE_TESTS "Build the tests" ON)
+option(TREADLE_COMPILER "Build the compiler, the server and the command; without them, only the runtime" ON)
+option(TREADLE_TESTS "Build the tests, which need the compiler" ${TREADLE_COMPILER})
 
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
@@ -12,6 +13,11 @@ add_subdirectory(src/runtime/drivers)
 add_subdirectory(src/runtime/text/jinja)
 add_subdirectory(src/runtime/text)
 add_subdirectory(src/runtime)
+add_subdirectory(src/runtime/c_api)
+if(NOT TREADLE_COMPILER)
+  return()
+endif()
+
 add_subdirectory(src/runtime/measure)
 add_subdirectory(src/import)
 add_subdirectory(src/ir)

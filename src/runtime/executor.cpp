@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/linked_code.h"
 #include "runtime/weight_loader.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -32,7 +33,7 @@ Executor::Executor(Device& device, const Package& package, Library library, int 
   // Weights come first: where a device has a fast heap and a slow one, they are what must be in the fast one.
   {
     WeightLoader loader(device, package, library_);
-    make_kernels(device);
+    make_kernels(device, package.linked);
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const BufferPlan& plan = library_.buffers[i];
       if (plan.role != Role::kWeight) continue;
@@ -51,8 +52,11 @@ Executor::Executor(Device& device, const Package& package, Library library, int 
 }
 
 // A GPU driver compiles each kernel to machine code here, which is most of a first load's time.
-void Executor::make_kernels(Device& device) {
-  for (const std::string& code : library_.modules) modules_.push_back(device.load(code));
+void Executor::make_kernels(Device& device, const LinkedCode* linked) {
+  const bool is_linked = linked != nullptr && device.info().kind == DeviceKind::kCpu;
+  for (const std::string& code : library_.modules) {
+    modules_.push_back(is_linked ? find_linked_module(*linked, code, folder_) : device.load(code));
+  }
   kernels_.resize(library_.kernels.size());
   for_each_in_parallel(kernels_.size(), [&](size_t i) {
     kernels_[i] = modules_[library_.kernels[i].module]->kernel(library_.kernels[i].info);

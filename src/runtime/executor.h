@@ -33,7 +33,7 @@ class Executor {
   void record(CommandList& list, const Function& function, int count, std::vector<std::string>* timed = nullptr) const;
 
  private:
-  void make_kernels(Device& device);
+  void make_kernels(Device& device, const LinkedCode* linked);
   void allocate(Device& device, size_t index, uint64_t bytes);
 
   Path folder_;

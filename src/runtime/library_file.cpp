@@ -8,6 +8,8 @@
 
 #include "runtime/format_version.h"
 #include "runtime/manifest.h"
+#include "runtime/package_files.h"
+#include "support/checksum.h"
 #include "support/error.h"
 
 namespace treadle::runtime {
@@ -19,12 +21,6 @@ constexpr std::string_view kMagic = "TREADLIB";
 constexpr size_t kHeaderBytes = kMagic.size() + sizeof(uint32_t) + 2 * sizeof(uint64_t);
 // Keeps every sum of sizes far from overflow.
 constexpr uint64_t kMaxBytes = uint64_t{1} << 40U;
-
-uint64_t checksum(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
-  return hash;
-}
 
 // The one statement of the body's layout, for both Writer and Reader.
 template <typename Archive, typename Value>
@@ -169,11 +165,12 @@ void check_function(const Library& library, const Function& function) {
 
 }  // namespace
 
-Library read_library(const Path& file) {
-  const std::string bytes = read_file(file);
+Library read_library(const Path& file) { return parse_library(read_file(file), file); }
+
+Library parse_library(std::string_view bytes, const Path& file) {
   if (!bytes.starts_with(kMagic)) fail(file, ": not a Treadle model library; compile the model again");
   if (bytes.size() < kHeaderBytes) fail(file, ": the file is cut short; copy or compile the package again");
-  Reader reader(std::string_view(bytes).substr(kMagic.size()));
+  Reader reader(bytes.substr(kMagic.size()));
   uint32_t format = 0;
   uint64_t size = 0;
   uint64_t hash = 0;

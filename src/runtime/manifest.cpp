@@ -10,13 +10,13 @@
 #include <utility>
 
 #include "runtime/format_version.h"
+#include "runtime/package_files.h"
 #include "support/error.h"
 #include "support/json.h"
 
 namespace treadle::runtime {
 namespace {
 
-constexpr std::string_view kManifestFile = "manifest.json";
 // Other tools write a manifest.json too. This key tells ours from theirs.
 constexpr const char* kFormatKey = "treadle_format";
 
@@ -184,7 +184,11 @@ Manifest read_manifest(const Path& folder) {
   if (!std::filesystem::is_regular_file(file, ignored)) {
     fail(folder, ": not a package: it has no ", kManifestFile, "; make one with `treadle compile`");
   }
-  const Json json = read_json(file);
+  return parse_manifest(read_text(file), file);
+}
+
+Manifest parse_manifest(std::string_view text, const Path& file) {
+  const Json json = parse_json(text, cat(file));
   if (!json.contains(kFormatKey) || !json[kFormatKey].is_number_integer()) {
     fail(file, ": not a Treadle manifest: it has no ", kFormatKey, "; make a package with `treadle compile`");
   }

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "runtime/drivers/device_choice.h"
+#include "runtime/package_files.h"
+#include "runtime/text/tokenizer_file.h"
 #include "support/error.h"
 
 namespace treadle::runtime {
@@ -48,11 +50,35 @@ const Manifest::Target* find_target(const Package& package, const DeviceInfo& de
 
 Package open_package(const Path& folder) { return {folder, read_manifest(folder)}; }
 
+Package open_package_in_memory(PackageFiles files) {
+  Package package{.folder = "<memory>", .files = std::move(files)};
+  package.manifest = parse_manifest(file_in_memory(package, kManifestFile), package.folder / kManifestFile);
+  return package;
+}
+
+std::string_view file_in_memory(const Package& package, std::string_view name) {
+  const auto found = package.files->find(name);
+  if (found == package.files->end()) fail(name, " is not among the files in memory; pass it under that name");
+  return found->second;
+}
+
+Library load_library(const Package& package, const Manifest::Target& target) {
+  const Path file = package.folder / target.file;
+  return package.files ? parse_library(file_in_memory(package, target.file), file) : read_library(file);
+}
+
 std::optional<Tokenizer> load_tokenizer(const Package& package) {
   const Path file = package.folder / kTokenizerFile;
   std::error_code ignored;
-  if (!std::filesystem::exists(file, ignored)) return std::nullopt;
-  return Tokenizer::load(file);
+  if (!(package.files ? package.files->contains(kTokenizerFile) : std::filesystem::exists(file, ignored))) {
+    return std::nullopt;
+  }
+  if (!package.files) return Tokenizer::load(file);
+  try {
+    return Tokenizer(parse_tokenizer(file_in_memory(package, kTokenizerFile)));
+  } catch (const Error& error) {
+    fail(file, ": ", error.what(), "; compile the package again");
+  }
 }
 
 std::string identity_feature(const DeviceInfo& device) { return cat(device.name, " with ", device.driver_version); }
@@ -60,6 +86,7 @@ std::string identity_feature(const DeviceInfo& device) { return cat(device.name,
 bool can_run(const DeviceInfo& device, const TargetNeeds& needs) { return obstacle(device, needs).empty(); }
 
 std::string target_name_for(const DeviceInfo& device) {
+  if (device.features.contains("aarch64")) return "cpu:aarch64";
   // AMD's code runs only on the processor that it was made for.
   return device.driver == "rocm" ? cat(device.driver, ':', join(device.features)) : device.driver;
 }

@@ -1,6 +1,7 @@
-// A package on disk, and which of its targets and which device go together.
+// A package on disk or in memory, and which of its targets and which device go together.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,12 +14,24 @@
 
 namespace treadle::runtime {
 
+struct LinkedCode;
+
+// By their paths in the package. The bytes are borrowed, and no model needs them once it has loaded.
+using PackageFiles = std::map<std::string, std::string_view, std::less<>>;
+
 struct Package {
   Path folder;
   Manifest manifest;
+  std::optional<PackageFiles> files;   // if it is in memory; `folder` is then only its name in errors
+  const LinkedCode* linked = nullptr;  // if set, the CPU runs this in place of the package's own code
 };
 
 Package open_package(const Path& folder);
+Package open_package_in_memory(PackageFiles files);
+
+// Of a package in memory. Throws if it has no such file.
+std::string_view file_in_memory(const Package& package, std::string_view name);
+Library load_library(const Package& package, const Manifest::Target& target);
 
 // Empty if the package has none.
 std::optional<Tokenizer> load_tokenizer(const Package& package);

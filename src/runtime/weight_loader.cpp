@@ -57,7 +57,8 @@ void WeightLoader::check(const StoredTensor& tensor, const PackStep& step) const
   if (tensor.pattern >= 0) return;
   const Path file = package_.folder / tensor.file;
   std::error_code problem;
-  const uint64_t size = std::filesystem::file_size(file, problem);
+  const uint64_t size =
+      package_.files ? file_in_memory(package_, tensor.file).size() : std::filesystem::file_size(file, problem);
   if (problem) fail(file, ": the weights cannot be read: ", problem.message(), "; restore the file or compile again");
   if (size < tensor.offset + tensor.bytes) {
     fail(file, ": the file is cut short: it has ", size, " bytes, and tensor ", tensor.name, " ends at ",
@@ -72,10 +73,13 @@ void WeightLoader::load(const BufferPlan& plan, std::span<const std::unique_ptr<
     if (step.groups == 0) continue;
     const std::span<std::byte> slice = staging_->mapped().first(step.source_bytes);
     const StoredTensor& tensor = source_of(plan, step);
-    if (tensor.pattern < 0) {
-      InputFile(package_.folder / tensor.file).read(tensor.offset + step.source_offset, slice);
-    } else {
+    if (tensor.pattern >= 0) {
       tile(package_.manifest.patterns[tensor.pattern], step.source_offset, slice);
+    } else if (package_.files) {
+      const char* start = file_in_memory(package_, tensor.file).data() + tensor.offset + step.source_offset;
+      std::memcpy(slice.data(), start, slice.size());
+    } else {
+      InputFile(package_.folder / tensor.file).read(tensor.offset + step.source_offset, slice);
     }
     const std::unique_ptr<CommandList> list = device_.record();
     if (device_slice_ && !slice.empty()) list->copy({staging_.get()}, {device_slice_.get()}, slice.size());

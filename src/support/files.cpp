@@ -1,14 +1,12 @@
 #include "support/files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
 
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle {
 namespace {
@@ -46,16 +44,16 @@ std::string from_utf16(std::string_view bytes, bool big_endian, const Path& path
 
 std::string read_file(const Path& path) {
   // Reads to the end and not to a size, since pipes and /proc files report none.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int descriptor = platform::open_to_read(path);
   if (descriptor < 0) fail(path, ": cannot be opened: ", cause());
   std::string bytes;
   std::array<char, 1 << 14> chunk{};
-  ssize_t got = 0;
-  while ((got = read(descriptor, chunk.data(), chunk.size())) > 0 || (got < 0 && errno == EINTR)) {
-    if (got > 0) bytes.append(chunk.data(), got);
+  int64_t got = 0;
+  while ((got = platform::read_some(descriptor, std::as_writable_bytes(std::span(chunk)))) > 0) {
+    bytes.append(chunk.data(), got);
   }
   const std::string problem = got < 0 ? cause() : "";
-  close(descriptor);
+  platform::close_file(descriptor);
   if (got < 0) fail(path, ": cannot be read: ", problem);
   return bytes;
 }
@@ -75,18 +73,16 @@ void write_file(const Path& path, std::string_view bytes) {
   file.commit();
 }
 
-InputFile::InputFile(const Path& path) : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+InputFile::InputFile(const Path& path) : path_(path), descriptor_(platform::open_to_read(path)) {
   if (descriptor_ < 0) fail(path, ": cannot be opened: ", cause());
-  struct stat status{};
-  if (fstat(descriptor_, &status) == 0) size_ = status.st_size;
+  size_ = std::max<int64_t>(platform::file_size(descriptor_), 0);
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::~InputFile() { platform::close_file(descriptor_); }
 
 void InputFile::read(uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
-    const ssize_t got = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
-    if (got < 0 && errno == EINTR) continue;
+    const int64_t got = platform::read_some_at(descriptor_, offset, into);
     if (got < 0) fail(path_, ": cannot be read: ", cause());
     if (got == 0) fail(path_, ": the file is cut short: it has ", size_, " bytes and needs ", offset + into.size());
     offset += got;
@@ -96,20 +92,20 @@ void InputFile::read(uint64_t offset, std::span<std::byte> into) const {
 
 OutputFile::OutputFile(const Path& path)
     : path_(path),
-      draft_(cat(path, '.', getpid(), '-', reinterpret_cast<uintptr_t>(this) % 1000003, ".part")),
-      descriptor_(open(draft_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+      draft_(cat(path, '.', platform::process_id(), '-', reinterpret_cast<uintptr_t>(this) % 1000003, ".part")),
+      descriptor_(platform::open_to_write(draft_)) {
   if (descriptor_ < 0) fail(path, ": cannot be written: ", cause());
 }
 
 OutputFile::~OutputFile() {
-  close(descriptor_);
-  if (!draft_.empty()) unlink(draft_.c_str());
+  platform::close_file(descriptor_);
+  std::error_code ignored;
+  if (!draft_.empty()) std::filesystem::remove(draft_, ignored);
 }
 
 void OutputFile::append(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t put = write(descriptor_, bytes.data(), bytes.size());
-    if (put < 0 && errno == EINTR) continue;
+    const int64_t put = platform::write_some(descriptor_, bytes);
     if (put < 0) fail(path_, ": cannot be written: ", cause());
     size_ += put;
     bytes = bytes.subspan(put);
@@ -117,9 +113,10 @@ void OutputFile::append(std::span<const std::byte> bytes) {
 }
 
 void OutputFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
-    fail(path_, ": cannot be written: ", cause());
-  }
+  if (platform::flush_to_disk(descriptor_) < 0) fail(path_, ": cannot be written: ", cause());
+  std::error_code problem;
+  std::filesystem::rename(draft_, path_, problem);
+  if (problem) fail(path_, ": cannot be written: ", problem.message());
   draft_.clear();
 }
 

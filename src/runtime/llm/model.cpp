@@ -76,7 +76,7 @@ struct Model::State {
 
 Model::Model(Device& device, const Package& package, const ModelOptions& options) {
   const Manifest::Target& target = choose_target(package, device.info());
-  Library library = read_library(package.folder / target.file);
+  Library library = load_library(package, target);
   const CachePlan plan = plan_cache(package.manifest.model, memory_needs(library), device.info(), options);
   state_ = std::make_unique<State>(device, package, target.needs.name, std::move(library), plan);
 }

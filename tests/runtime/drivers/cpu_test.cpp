@@ -6,6 +6,7 @@
 
 #include "runtime/drivers/cpu/allowance.h"
 #include "runtime/drivers/cpu/thread_pool.h"
+#include "support/platform.h"
 #include "support/testing.h"
 
 namespace treadle::runtime::cpu {
@@ -61,12 +62,12 @@ TEST(CpuDevice, TakesTheThreadsThatAreAskedFor) {
 }
 
 TEST(CpuDevice, FollowsTheAffinityMask) {
-  const int processor = allowed_processors().back();
+  const int processor = platform::allowed_processors().back();
   std::jthread([processor] {
     cpu_set_t mask{};
     CPU_SET(processor, &mask);
     ASSERT_EQ(sched_setaffinity(0, sizeof(mask), &mask), 0);
-    EXPECT_EQ(allowed_processors(), std::vector{processor});
+    EXPECT_EQ(platform::allowed_processors(), std::vector{processor});
     EXPECT_EQ(open_device("cpu")->info().compute_units, 1);
   }).join();
 }

@@ -1,15 +1,14 @@
 #include "runtime/drivers/cpu/allowance.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::runtime::cpu {
 namespace {
@@ -92,18 +91,6 @@ std::optional<uint64_t> room_in(const Path& group) {
 
 }  // namespace
 
-std::vector<int> allowed_processors() {
-  constexpr int kMostProcessors = 8192;
-  std::vector<cpu_set_t> mask(kMostProcessors / CPU_SETSIZE);
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (sched_getaffinity(0, bytes, mask.data()) != 0) return {0};
-  std::vector<int> processors;
-  for (int processor = 0; processor < kMostProcessors; ++processor) {
-    if (CPU_ISSET_S(processor, bytes, mask.data())) processors.push_back(processor);
-  }
-  return processors;
-}
-
 int useful_threads(std::span<const int> processors, const Path& root) {
   std::set<uint64_t> cores;  // each known by its first logical processor
   for (const int processor : processors) {
@@ -117,7 +104,7 @@ int useful_threads(std::span<const int> processors, const Path& root) {
 
 uint64_t free_memory(const Path& root) {
   const std::optional<uint64_t> kibibytes = field_of(text_of(root / "proc/meminfo"), "MemAvailable:");
-  uint64_t bytes = kibibytes ? *kibibytes * 1024 : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  uint64_t bytes = kibibytes ? *kibibytes * 1024 : platform::unused_memory();
   for (const Path& group : control_groups(root, "memory")) bytes = std::min(bytes, room_in(group).value_or(bytes));
   return bytes;
 }

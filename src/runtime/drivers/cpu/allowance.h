@@ -1,16 +1,13 @@
 // How much of the machine this process may use. `root` is the folder that holds proc/ and sys/.
+// A system without those files sets no limit.
 #pragma once
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "support/files.h"
 
 namespace treadle::runtime::cpu {
-
-// The logical processors of the affinity mask.
-std::vector<int> allowed_processors();
 
 // One for each physical core among `processors`, but no more than the control groups' quotas pay for.
 int useful_threads(std::span<const int> processors, const Path& root = "/");

@@ -7,6 +7,7 @@
 #include "runtime/drivers/cpu/launch_list.h"
 #include "runtime/drivers/cpu/shared_object.h"
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::runtime {
 namespace {
@@ -21,7 +22,7 @@ DeviceInfo describe_cpu(const DeviceOptions& options) {
   if (const char* level = std::getenv("TREADLE_CPU_FEATURES"); level != nullptr && *level != '\0') {
     info.features = cpu::limit_features(info.features, level);
   }
-  info.compute_units = options.threads != 0 ? options.threads : cpu::useful_threads(cpu::allowed_processors());
+  info.compute_units = options.threads != 0 ? options.threads : cpu::useful_threads(platform::allowed_processors());
   info.free_bytes = cpu::free_memory();
   info.max_buffer_bytes = uint64_t{1} << 40U;  // only memory limits it
   return info;

@@ -1,11 +1,10 @@
 #include "runtime/drivers/cpu/pages.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "runtime/drivers/cpu/allowance.h"
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::runtime::cpu {
 namespace {
@@ -19,17 +18,16 @@ constexpr uint64_t kHugePage = uint64_t{2} << 20U;
 Pages::Pages(uint64_t bytes) {
   const bool is_large = bytes >= kHugePage;
   const uint64_t length = std::max<uint64_t>(bytes + (is_large ? kHugePage : 0), 1);
-  void* start = mmap(nullptr, std::max(length, bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) {
+  mapping_ = platform::allocate_pages(std::max(length, bytes));
+  if (mapping_.empty()) {
     fail("cpu: cannot allocate ", format_bytes(bytes), " with ", format_bytes(free_memory()),
          " free; use a smaller model, quantization or context");
   }
-  mapping_ = {static_cast<std::byte*>(start), length};
-  bytes_ = mapping_.subspan(is_large ? -reinterpret_cast<uintptr_t>(start) % kHugePage : 0, bytes);
-  if (is_large) madvise(bytes_.data(), bytes, MADV_HUGEPAGE);
+  bytes_ = mapping_.subspan(is_large ? -reinterpret_cast<uintptr_t>(mapping_.data()) % kHugePage : 0, bytes);
+  if (is_large) platform::prefer_huge_pages(bytes_);
 }
 
-Pages::~Pages() { munmap(mapping_.data(), mapping_.size()); }
+Pages::~Pages() { platform::free_pages(mapping_); }
 
 std::byte* address_of(BufferRef place, uint64_t bytes) {
   if (place.buffer == nullptr) fail("cpu: a command names no buffer");

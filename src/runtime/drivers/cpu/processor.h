@@ -1,5 +1,9 @@
-// What this processor can do.
+// What this processor can do. Each architecture has a processor_NAME.cpp.
 #pragma once
+
+#if !defined(__x86_64__) && !defined(__aarch64__)
+#error "The CPU driver knows only x86-64 and AArch64."
+#endif
 
 #include <set>
 #include <string>
@@ -12,7 +16,8 @@ std::string processor_name();
 // Those of DeviceInfo::features that both the processor and the system support.
 std::set<std::string> processor_features();
 
-// Drops what is above `level`: "baseline", "avx2", "avxvnni", "avx512" or "avx512vnni". Throws if it is none of them.
+// Drops what is above `level`: "baseline", "avx2", "avxvnni", "avx512" or "avx512vnni"; on Arm, "baseline",
+// "dotprod" or "i8mm". Throws if it is none of them.
 std::set<std::string> limit_features(std::set<std::string> features, std::string_view level);
 
 // Tells the processor that this thread is spinning.

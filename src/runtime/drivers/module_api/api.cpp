@@ -1,15 +1,11 @@
 #include "runtime/drivers/module_api/api.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 #include <vector>
 
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::runtime::module_api {
 namespace {
@@ -66,14 +62,12 @@ std::vector<std::string> library_candidates(Vendor vendor) {
   return candidates;
 }
 
-// The library stays for good: it leaves threads and exit handlers that would outlive its code.
 void* open_library(Vendor vendor) {
   std::string damage;
   for (const std::string& candidate : library_candidates(vendor)) {
-    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    const std::string reason = dlerror();
-    const bool is_absent = reason.starts_with(candidate + ':') && reason.ends_with(std::strerror(ENOENT));
-    if (!is_absent && damage.empty()) damage = cat(candidate, " does not load (", reason, ')');
+    const platform::SystemLibrary library = platform::open_library(candidate);
+    if (library.handle != nullptr) return library.handle;
+    if (!library.is_absent && damage.empty()) damage = cat(candidate, " does not load (", library.problem, ')');
   }
   const char* absence = vendor == Vendor::kAmd
                             ? "no libamdhip64.so on the library path, in $ROCM_PATH/lib or in /opt/rocm/lib"
@@ -87,8 +81,9 @@ std::string driver_name(Vendor vendor) { return facts_of(vendor).driver; }
 
 std::string explain_no_device(Vendor vendor, const std::string& node) {
   const VendorFacts facts = facts_of(vendor);
-  if (access(node.c_str(), F_OK) != 0) return cat("there is no ", node, ", so ", facts.how_to_get_node);
-  if (access(node.c_str(), R_OK | W_OK) != 0) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(node, ignored)) return cat("there is no ", node, ", so ", facts.how_to_get_node);
+  if (!platform::may_read_and_write(node)) {
     return cat("this user may not open ", node, ", so ", facts.how_to_open_node);
   }
   for (const char* variable : facts.hiding_variables) {
@@ -106,7 +101,7 @@ Api::Api(Vendor vendor) : vendor_(vendor), library_(open_library(vendor)) {
 void Api::find_entry_points() {
   const auto find = [this](const char* symbol) -> void* {
     if (*symbol == '\0') return nullptr;
-    void* found = dlsym(library_, symbol);
+    void* found = platform::find_symbol(library_, symbol);
     const VendorFacts facts = facts_of(vendor_);
     if (found == nullptr) fail(facts.product, " is too old: it lacks ", symbol, "; ", facts.how_to_install);
     return found;
@@ -133,7 +128,7 @@ void Api::check_release() {
   release_ = cat(facts.product, ' ', release.first, '.', release.second);
   if (release < facts.oldest_release) fail(release_, " is too old; ", facts.how_to_install);
   if (!is_hip() && release >= std::pair(12, 3))
-    cuda_launch_with = reinterpret_cast<CudaLaunchWith>(dlsym(library_, "cuLaunchKernelEx"));
+    cuda_launch_with = reinterpret_cast<CudaLaunchWith>(platform::find_symbol(library_, "cuLaunchKernelEx"));
 }
 
 std::string Api::describe(Result result) const {
@@ -158,7 +153,7 @@ int Api::attribute(Attribute which, int device) const {
 
 std::string Api::processor(int device) const {
   for (const HipProperties& layout : kHipProperties) {
-    const auto get = reinterpret_cast<Result (*)(void*, int)>(dlsym(library_, layout.symbol));
+    const auto get = reinterpret_cast<Result (*)(void*, int)>(platform::find_symbol(library_, layout.symbol));
     if (get == nullptr) continue;
     std::vector<char> properties(2 * layout.size);  // with room for a later release to grow into
     check(get(properties.data(), device), "describe a GPU");

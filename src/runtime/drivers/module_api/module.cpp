@@ -1,25 +1,16 @@
 #include "runtime/drivers/module_api/module.h"
 
-#include <elf.h>
-
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <mutex>
 
+#include "runtime/drivers/elf_header.h"
 #include "support/error.h"
 
 namespace treadle::runtime::module_api {
 namespace {
 
-// HIP is given no size, and reads as far as the header says.
-bool is_whole_code_object(std::string_view code) {
-  Elf64_Ehdr header{};
-  if (code.size() < sizeof header || !code.starts_with(ELFMAG)) return false;
-  std::memcpy(&header, code.data(), sizeof header);
-  return header.e_machine == EM_AMDGPU && header.e_shoff <= code.size() &&
-         size_t{header.e_shnum} * header.e_shentsize <= code.size() - header.e_shoff;
-}
+bool is_whole_code_object(std::string_view code) { return elf_machine(code) == kElfAmdGpu; }
 
 bool is_ptx(std::string_view code) { return code.find(".version") != std::string_view::npos; }
 

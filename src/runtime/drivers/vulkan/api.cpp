@@ -1,13 +1,10 @@
 #include "runtime/drivers/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::runtime::vulkan {
 namespace {
-
-constexpr const char* kLoader = "libvulkan.so.1";
 
 std::string explain(VkResult result) {
   switch (result) {
@@ -29,17 +26,20 @@ std::string explain(VkResult result) {
   }
 }
 
-// The loader stays for good: drivers leave threads and exit handlers that would outlive their code.
 PFN_vkGetInstanceProcAddr open_loader() {
-  void* library = dlopen(kLoader, RTLD_NOW | RTLD_LOCAL);
-  void* entry = library == nullptr ? nullptr : dlsym(library, "vkGetInstanceProcAddr");
-  if (entry == nullptr) fail("no Vulkan loader (", dlerror(), "); install libvulkan1 and the GPU's Vulkan driver");
+  const platform::SystemLibrary library = platform::open_library(platform::vulkan_loader_name());
+  void* entry = library.handle == nullptr ? nullptr : platform::find_symbol(library.handle, "vkGetInstanceProcAddr");
+  if (entry == nullptr) {
+    fail("no Vulkan loader (", library.handle == nullptr ? library.problem : "it lacks vkGetInstanceProcAddr",
+         "); install libvulkan1 and the GPU's Vulkan driver");
+  }
   return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
 }
 
 template <typename Function>
 void require(Function& function, PFN_vkVoidFunction found, const char* name) {
-  if (found == nullptr) fail("Vulkan lacks ", name, "; update ", kLoader, " and the GPU's driver to Vulkan 1.3");
+  if (found == nullptr)
+    fail("Vulkan lacks ", name, "; update ", platform::vulkan_loader_name(), " and the GPU's driver to Vulkan 1.3");
   function = reinterpret_cast<Function>(found);
 }
 
@@ -59,7 +59,8 @@ Instance::Instance() {
   uint32_t version = 0;
   check(get_version(&version), "tell its version");
   if (version < VK_API_VERSION_1_3) {
-    fail(kLoader, " offers Vulkan 1.", VK_API_VERSION_MINOR(version), ", but 1.3 is needed; update the loader");
+    fail(platform::vulkan_loader_name(), " offers Vulkan 1.", VK_API_VERSION_MINOR(version),
+         ", but 1.3 is needed; update the loader");
   }
 
   const VkApplicationInfo application{

@@ -9,6 +9,7 @@
 #include "runtime/text/jinja/print.h"
 #include "runtime/text/jinja/unicode.h"
 #include "support/error.h"
+#include "support/platform.h"
 
 namespace treadle::jinja {
 namespace {
@@ -38,9 +39,7 @@ Value raise_exception(const Value& /*self*/, const Call& call) {
 
 Value strftime_now(const Value& /*self*/, const Call& call) {
   const Text& format = call.required(0, "format").text();
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::tm local = platform::local_time(std::time(nullptr));
   std::array<char, 1024> buffer{};
   call.budget.decode(buffer.size() + format.size());
   const size_t size = std::strftime(buffer.data(), buffer.size(), std::string(format.view()).c_str(), &local);

@@ -16,4 +16,5 @@ set_tests_properties(c_api_test PROPERTIES FIXTURES_REQUIRED toy_package)
 
 add_test(NAME c_api_library
          COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:treadle_runtime> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF}
-                 -DSTRIP=${CMAKE_STRIP} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_library.cmake)
+                 -DARCHIVE=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtreadle_runtime.a -DSTRIP=${CMAKE_STRIP}
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/check_library.cmake)

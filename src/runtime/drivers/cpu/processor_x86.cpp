@@ -1,8 +1,4 @@
-#include "runtime/drivers/cpu/processor.h"
-
-#ifndef __x86_64__
-#error "The CPU driver knows only x86-64. Another processor needs its own version of this file."
-#endif
+#ifdef __x86_64__
 
 #include <cpuid.h>
 #include <xmmintrin.h>
@@ -11,6 +7,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "runtime/drivers/cpu/processor.h"
 #include "support/error.h"
 
 namespace treadle::runtime::cpu {
@@ -112,3 +109,5 @@ FlushDenormals::FlushDenormals() : saved_(_mm_getcsr()) {
 FlushDenormals::~FlushDenormals() { _mm_setcsr(saved_); }
 
 }  // namespace treadle::runtime::cpu
+
+#endif
