@@ -32,6 +32,8 @@ add_subdirectory(models)
 add_subdirectory(src/tune/records)
 add_subdirectory(src/compiler)
 add_subdirectory(src/tune)
+add_subdirectory(src/serve)
+add_subdirectory(src/serve/http)
 add_subdirectory(src/cli)
 
 if(TREADLE_TESTS)

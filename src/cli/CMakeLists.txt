@@ -5,7 +5,7 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(treadle_cli STATIC ${sources})
-target_link_libraries(treadle_cli PUBLIC treadle_tune treadle_compiler treadle_import treadle_runtime_core
+target_link_libraries(treadle_cli PUBLIC treadle_tune treadle_compiler treadle_import treadle_http treadle_runtime_core
                       PRIVATE CLI11::CLI11 PkgConfig::libedit)
 
 add_executable(treadle main.cpp)

@@ -213,6 +213,30 @@ void add_tokenize(CLI::App& command, Arguments& arguments) {
   require_one_of(command, {"--text", "--file", "--chat"});
 }
 
+// As a browser sends it.
+std::string origin_name(const std::string& text) {
+  std::string origin = lowercase(text);
+  if (origin.ends_with('/')) origin.pop_back();
+  const size_t scheme = origin.find("://");
+  if (origin != "*" && (scheme == std::string::npos || origin.find_first_of("/*, ", scheme + 3) != std::string::npos)) {
+    fail("expected an origin such as https://example.com or http://localhost:3000, or *");
+  }
+  return origin;
+}
+
+void add_serve(CLI::App& command, Arguments& arguments) {
+  auto& flags = arguments.serve;
+  add_path(command, "--host", "ADDRESS", "Where to listen (default: 127.0.0.1, this machine only)", flags.host);
+  add_count(command, "--port", "0 takes a free one", flags.port, 0, 65535);
+  add_path(command, "--api-key", "KEY", "What clients must send (default: TREADLE_API_KEY, or none)", flags.api_key);
+  add_value(command, "--allow-origin", "ORIGIN", "Let this site's pages use the server; may be repeated",
+            [&flags](const std::string& text) { flags.origins.push_back(origin_name(text)); });
+  add_count(command, "--max-queue", "Most requests beyond a full batch", flags.limits.max_queue, 0);
+  add_count(command, "--cache-tokens", "The KV cache's size, for all requests (default: suits the device)",
+            flags.limits.cache_tokens, 1, INT_MAX);
+  add_run_flags(command, arguments.model);
+}
+
 void add_inspect(CLI::App& command, Arguments& arguments) {
   auto& flags = arguments.inspect;
   CLI::Option* extract = add_path(command, "--extract", "DIR", "Write the compiled modules here", flags.extract_folder);
@@ -237,9 +261,10 @@ struct Command {
   void (*run)(const Arguments&);
 };
 
-constexpr std::array<Command, 9> kCommands = {{
+constexpr std::array<Command, 10> kCommands = {{
     {"chat", "Talk with a model", add_chat, run_chat},
     {"generate", "Continue a text, with no chat template", add_generate, run_generate},
+    {"serve", "Answer OpenAI's API over HTTP", add_serve, run_serve},
     {"compile", "Write a package that needs nothing outside its folder", add_compile, run_compile},
     {"tune", "Search for faster schedules, which later runs and compiles use", add_tune, run_tune},
     {"bench", "Measure prefill and decode speed", add_bench, run_bench},
@@ -261,7 +286,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     CLI::App& parser = *app.add_subcommand(command.name, command.help);
     parser.preparse_callback([&arguments, &command](size_t) { arguments.command = command.run; });
     command.add_flags(parser, arguments);
-    if (command.run != run_chat) parser.add_flag("--json", arguments.json, "Print one JSON value");
+    if (command.run != run_chat && command.run != run_serve) {
+      parser.add_flag("--json", arguments.json, "Print one JSON value");
+    }
     names.emplace_back(command.name);
   }
 

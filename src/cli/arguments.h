@@ -27,6 +27,11 @@ struct ModelFlags {
   bool random_weights = false;
 };
 
+struct ServiceFlags {
+  int cache_tokens = 0;  // 0: suits the device
+  int max_queue = 256;
+};
+
 struct Arguments {
   void (*command)(const Arguments&) = nullptr;
   ModelFlags model;
@@ -72,6 +77,13 @@ struct Arguments {
     std::string text_file;
     std::string chat_file;
   } tokenize;
+  struct Serve {
+    std::string host = "127.0.0.1";
+    int port = 8000;
+    std::string api_key;
+    std::vector<std::string> origins;
+    ServiceFlags limits;
+  } serve;
   struct Inspect {
     std::string extract_folder;
     std::string ir_stage;

@@ -9,13 +9,13 @@ std::atomic<bool> interrupted = false;
 
 }  // namespace
 
-InterruptCatcher::InterruptCatcher() {
+InterruptCatcher::InterruptCatcher(int signal) : signal_(signal) {
   struct sigaction action{};
   action.sa_handler = [](int) { interrupted = true; };
-  sigaction(SIGINT, &action, &previous_);
+  sigaction(signal_, &action, &previous_);
 }
 
-InterruptCatcher::~InterruptCatcher() { sigaction(SIGINT, &previous_, nullptr); }
+InterruptCatcher::~InterruptCatcher() { sigaction(signal_, &previous_, nullptr); }
 
 bool InterruptCatcher::caught() { return interrupted; }
 void InterruptCatcher::clear() { interrupted = false; }

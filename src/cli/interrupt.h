@@ -4,19 +4,20 @@
 
 namespace treadle::cli {
 
-// While one exists, Ctrl-C is noted and breaks a blocked read, but does not end the program.
+// While one exists, the signal is noted and breaks a blocked read, but does not end the program.
 class InterruptCatcher {
  public:
-  InterruptCatcher();
+  explicit InterruptCatcher(int signal = SIGINT);
   InterruptCatcher(const InterruptCatcher&) = delete;
   InterruptCatcher& operator=(const InterruptCatcher&) = delete;
   ~InterruptCatcher();
 
-  // Whether Ctrl-C has come since the last clear().
+  // Whether a signal has come since the last clear().
   static bool caught();
   static void clear();
 
  private:
+  int signal_;
   struct sigaction previous_{};
 };
 

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,13 +36,16 @@ class Reply {
   virtual std::vector<std::string> read(std::chrono::milliseconds timeout) = 0;
   // Whether read() has returned all that it will.
   virtual bool ended() const = 0;
+  // `listener` is called now, and on another thread whenever read() may have more to give. It must be quick, and must
+  // not use the reply. It is not called once the reply has been destroyed.
+  virtual void on_ready(std::function<void()> listener) = 0;
   // Stops the work and frees its pages. A read() on another thread returns, and the reply has then ended.
   virtual void cancel() = 0;
 };
 
 struct ServiceOptions {
   std::string model_name;
-  // The most choices that may wait for room in the batch or the cache. A request past that is refused with 429.
+  // The most choices that may be under way beyond a full batch. A request past that is refused with 429.
   int max_queue = 256;
 };
 
@@ -61,6 +65,8 @@ class Service {
   std::string metrics() const;
   // Why the engine can run nothing more, as when its device is lost. All requests then fail.
   std::optional<std::string> failure() const;
+  // Whether no request is running or queued.
+  bool idle() const;
   // Fails every request, present and future, with 503. Returns when the engine's thread has ended.
   void stop();
 

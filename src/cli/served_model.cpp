@@ -1,0 +1,32 @@
+#include "cli/served_model.h"
+
+namespace treadle::cli {
+namespace {
+
+// Other devices take their cache from the memory that all programs share.
+constexpr int kGpuCacheTokens = 65536;
+constexpr int kSharedCacheTokens = 16384;
+
+runtime::ModelOptions serving_options(const ModelFlags& flags, const ServiceFlags& limits,
+                                      const runtime::DeviceInfo& device) {
+  runtime::ModelOptions options = model_options(flags);
+  const int usual = device.kind == runtime::DeviceKind::kDiscreteGpu ? kGpuCacheTokens : kSharedCacheTokens;
+  options.cache_tokens = limits.cache_tokens > 0 ? limits.cache_tokens : usual;
+  return options;
+}
+
+std::string describe_sizes(runtime::Model& model) {
+  return cat("a context of ", model.context(), " tokens and a cache of ",
+             int64_t{model.cache().pages()} * model.config().page_tokens);
+}
+
+}  // namespace
+
+ServedModel::ServedModel(const ModelFlags& flags, const ServiceFlags& limits)
+    : prepared_(prepare_model(flags)),
+      model_(*prepared_.device, prepared_.package, serving_options(flags, limits, prepared_.device->info())),
+      engine_(model_, runtime::load_tokenizer(prepared_.package)),
+      sizes_(describe_sizes(model_)),
+      service_(engine_, {prepared_.package.manifest.name, limits.max_queue}) {}
+
+}  // namespace treadle::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/model_source.h"
+#include "runtime/llm/engine.h"
+#include "serve/service.h"
+
+namespace treadle::cli {
+
+// From flags to a running service: fetches, compiles and loads the model as needed.
+class ServedModel {
+ public:
+  explicit ServedModel(const ModelFlags& flags, const ServiceFlags& limits = {});
+
+  serve::Service& service() { return service_; }
+  // "a context of 8192 tokens and a cache of 16384"
+  const std::string& sizes() const { return sizes_; }
+
+ private:
+  PreparedModel prepared_;
+  runtime::Model model_;
+  runtime::Engine engine_;
+  std::string sizes_;
+  serve::Service service_;
+};
+
+}  // namespace treadle::cli

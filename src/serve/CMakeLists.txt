@@ -1,0 +1,1 @@
+treadle_library(treadle_serve USES treadle_runtime_core)

@@ -1,0 +1,107 @@
+#include "serve/fields.h"
+
+#include <cmath>
+
+namespace treadle::serve {
+namespace {
+
+constexpr size_t kMaxDepth = 64;
+constexpr int kMaxKeys = 1024;  // Json finds a key by going through them all
+
+void check_outline(std::string_view text) {
+  std::vector<int> keys;  // of each open bracket
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quoted && c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (c == '{' || c == '[') keys.push_back(0);
+    if (keys.empty()) continue;
+    if (keys.size() > kMaxDepth) fail("the request is nested deeper than ", kMaxDepth);
+    if (c == ':' && ++keys.back() > kMaxKeys) fail("an object in the request has more than ", kMaxKeys, " keys");
+    if (c == '}' || c == ']') keys.pop_back();
+  }
+}
+
+std::string describe(const Json& value) {
+  constexpr size_t kLongestShown = 40;
+  if (value.is_null()) return "missing";
+  if (value.is_array()) return cat("a list of ", value.size());
+  if (value.is_object()) return "an object";
+  const std::string text = dump(value);
+  return text.size() <= kLongestShown ? text
+                                      : cat("a string of ", value.get_ref<const std::string&>().size(), " bytes");
+}
+
+}  // namespace
+
+Json parse_body(std::string_view text) {
+  try {
+    check_outline(text);
+    Json body = parse_json(text, "the request");
+    if (!body.is_object()) fail("the request is ", describe(body), ", but must be a JSON object");
+    return body;
+  } catch (const Error& error) {
+    throw ApiError(400, error.what());
+  }
+}
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Field Field::operator[](std::string_view key) const {
+  static const Json absent;
+  const std::string path = cat(path_, path_.empty() ? "" : ".", key);
+  if (!*this) return Field(absent, path);
+  const auto found = object().find(key);
+  return Field(found == value_->end() ? absent : *found, path);
+}
+
+const std::string& Field::text() const {
+  if (!value_->is_string()) expect("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+const Json& Field::object() const {
+  if (!value_->is_object()) expect("an object");
+  return *value_;
+}
+
+std::vector<Field> Field::items() const {
+  if (*this && !value_->is_array()) expect("a list");
+  std::vector<Field> items;
+  for (const Json& item : *value_) items.emplace_back(item, cat(path_, '[', items.size(), ']'));
+  return items;
+}
+
+bool Field::flag(bool absent) const {
+  if (!*this) return absent;
+  if (!value_->is_boolean()) expect("true or false");
+  return value_->get<bool>();
+}
+
+float Field::number(float least, float most, float absent) const {
+  if (!*this) return absent;
+  const double value = value_->is_number() ? value_->get<double>() : NAN;
+  if (!(value >= least && value <= most)) expect(cat("a number from ", least, " to ", most));
+  return static_cast<float>(value);
+}
+
+int Field::integer(int least, int most, int absent) const {
+  if (!*this) return absent;
+  const double value = value_->is_number() ? value_->get<double>() : NAN;
+  if (!(value >= least && value <= most && value == std::floor(value))) {
+    expect(cat("a whole number from ", least, " to ", most));
+  }
+  return static_cast<int>(value);
+}
+
+void Field::expect(std::string_view expected) const {
+  throw ApiError(400, cat(path_, " is ", describe(*value_), ", but must be ", expected), path_);
+}
+
+void Field::refuse(std::string_view reason, std::string code) const {
+  throw ApiError(400, cat(path_, ": ", reason), path_, std::move(code));
+}
+
+}  // namespace treadle::serve
