@@ -3,6 +3,7 @@ project(Treadle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TREADLE_COMPILER "Build the compiler, the server and the command; without them, only the runtime" ON)
 option(TREADLE_TESTS "Build the tests, which need the compiler" ${TREADLE_COMPILER})
+option(TREADLE_PYTHON "Build the Python package, which needs the compiler" OFF)
 
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
@@ -35,6 +36,9 @@ add_subdirectory(src/tune)
 add_subdirectory(src/serve)
 add_subdirectory(src/serve/http)
 add_subdirectory(src/cli)
+if(TREADLE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TREADLE_TESTS)
   enable_testing()

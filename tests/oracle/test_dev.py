@@ -24,10 +24,10 @@ class Clone:
         self.home = folder
         self.root = folder / "a clone"
         self.tools = folder / "tools"
-        self.root.mkdir()
+        (self.root / "tools").mkdir(parents=True)
         self.tools.mkdir()
-        for name in ["dev", "environment.yml"]:
-            shutil.copy(ROOT / name, self.root)
+        for name in ["dev", "environment.yml", "tools/toolchain.cmake"]:
+            shutil.copy(ROOT / name, self.root / name)
         for name in SYSTEM_TOOLS.split():
             (self.tools / name).symlink_to(shutil.which(name))
 

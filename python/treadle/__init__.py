@@ -1,0 +1,26 @@
+"""Treadle compiles language models for your CPU or GPU, and runs them."""
+
+from treadle import _core, callback, types
+from treadle._chat_config import ChatConfig, ConvConfig, GenerationConfig
+from treadle._chat_module import ChatModule
+from treadle._compile import compile
+from treadle._engine import AsyncEngine, Engine
+from treadle._errors import APIError, BadRequestError, Error
+from treadle._stream import Stream
+
+__version__ = _core.version
+__all__ = [
+    "APIError",
+    "AsyncEngine",
+    "BadRequestError",
+    "ChatConfig",
+    "ChatModule",
+    "ConvConfig",
+    "Engine",
+    "Error",
+    "GenerationConfig",
+    "Stream",
+    "callback",
+    "compile",
+    "types",
+]

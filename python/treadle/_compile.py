@@ -1,0 +1,36 @@
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from treadle import _core
+from treadle._arguments import PathLike, command_line
+from treadle._waiting import finish
+
+
+def compile(
+    model: PathLike,
+    output: PathLike,
+    *,
+    target: str | Iterable[str] = (),
+    quantization: str | None = None,
+    kv_cache: str | None = None,
+    emit: Literal["shared", "static"] | None = None,
+    random_weights: bool = False,
+) -> Path:
+    """Writes a package in the folder `output`, as `treadle compile` does, and returns that folder.
+
+    With no `target`, the package is for the kind of this machine's best device.
+    """
+    words = command_line(
+        "compile",
+        model,
+        output=os.fspath(output),
+        target=[target] if isinstance(target, str) else list(target),
+        quantization=quantization,
+        kv_cache=kv_cache,
+        emit=emit,
+        random_weights=random_weights,
+    )
+    finish(_core.start_command(words))
+    return Path(output)
