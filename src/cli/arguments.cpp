@@ -93,6 +93,15 @@ void add_run_flags(CLI::App& command, ModelFlags& model,
   add_count(command, "--threads", "CPU threads (default: fits the machine)", model.threads, 1, kMaxThreads);
 }
 
+void add_speculation_flags(CLI::App& command, ModelFlags& model) {
+  constexpr int kMaxGuesses = 31;
+  add_path(command, "--draft", "MODEL", "A small model with the same tokenizer, whose guesses can save steps",
+           model.draft);
+  command.add_flag("--draft-ngrams", model.draft_ngrams,
+                   "Guess that the text repeats parts of itself or of the prompt");
+  add_count(command, "--draft-tokens", "Most guesses in a step", model.draft_tokens, 1, kMaxGuesses);
+}
+
 void add_generation_flags(CLI::App& command, GenerationFlags& flags) {
   const std::string group = "SAMPLING";
   for (const Setting& setting : settings()) {
@@ -130,6 +139,7 @@ void add_chat(CLI::App& command, Arguments& arguments) {
   add_run_flags(command, arguments.model);
   add_value(command, "--system", "TEXT", "The system message",
             [&arguments](const std::string& text) { arguments.chat.system = text; });
+  add_speculation_flags(command, arguments.model);
   add_generation_flags(command, arguments.generation);
 }
 
@@ -145,6 +155,7 @@ void add_generate(CLI::App& command, Arguments& arguments) {
   require_one_of(command, {"--prompt", "--prompt-ids"});
   add_run_flags(command, arguments.model);
   add_path(command, "--logits", "FILE.npy", "Write the logits that each token was drawn from", flags.logits_file);
+  add_speculation_flags(command, arguments.model);
   add_generation_flags(command, arguments.generation);
 }
 
@@ -235,6 +246,7 @@ void add_serve(CLI::App& command, Arguments& arguments) {
   add_count(command, "--cache-tokens", "The KV cache's size, for all requests (default: suits the device)",
             flags.limits.cache_tokens, 1, INT_MAX);
   add_run_flags(command, arguments.model);
+  add_speculation_flags(command, arguments.model);
 }
 
 void add_inspect(CLI::App& command, Arguments& arguments) {

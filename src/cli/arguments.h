@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/settings.h"
+#include "runtime/llm/engine.h"
 #include "support/error.h"
 
 namespace treadle::cli {
@@ -25,6 +26,9 @@ struct ModelFlags {
   int context = 0;
   int threads = 0;
   bool random_weights = false;
+  std::string draft;
+  bool draft_ngrams = false;
+  int draft_tokens = runtime::kDefaultGuesses;
 };
 
 struct ServiceFlags {

@@ -6,7 +6,7 @@
 #include "cli/console.h"
 #include "cli/interrupt.h"
 #include "cli/line_reader.h"
-#include "cli/model_source.h"
+#include "cli/loaded_engine.h"
 #include "cli/parse.h"
 
 namespace treadle::cli {
@@ -117,12 +117,11 @@ void run_chat(const Arguments& arguments) {
     fail(arguments.model.name, ": the model has no ", tokenizer ? "chat template" : "tokenizer",
          ", so it cannot chat. Choose an instruction-tuned model, or continue a text with `treadle generate`.");
   }
-  runtime::Model model(*prepared.device, prepared.package, model_options(arguments.model));
-  runtime::Engine engine(model, tokenizer);
+  LoadedEngine loaded(arguments.model, prepared, tokenizer, model_options(arguments.model));
 
   const InterruptCatcher catcher;
   LineReader reader;
-  Conversation conversation(engine, arguments, reader.interactive());
+  Conversation conversation(loaded.engine(), arguments, reader.interactive());
   if (reader.interactive()) note(cat("Chatting with ", prepared.package.manifest.name, ". /help lists the commands."));
   while (!conversation.ended()) {
     const std::optional<std::string> line = reader.read();

@@ -2,9 +2,8 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/model_source.h"
+#include "cli/loaded_engine.h"
 #include "cli/npy.h"
-#include "runtime/llm/engine.h"
 
 namespace treadle::cli {
 namespace {
@@ -37,8 +36,8 @@ void run_generate(const Arguments& arguments) {
 
   runtime::ModelOptions loading = model_options(arguments.model);
   loading.min_context = wanted_context(prompt.size(), options.max_tokens);
-  runtime::Model model(*prepared.device, prepared.package, loading);
-  runtime::Engine engine(model, tokenizer);
+  LoadedEngine loaded(arguments.model, prepared, tokenizer, loading);
+  const runtime::Model& model = loaded.model();
 
   std::vector<float> logits;
   std::string_view separator;
@@ -48,12 +47,15 @@ void run_generate(const Arguments& arguments) {
     if (arguments.json) return;
     print(tokenizer ? std::string(event.text) : cat(std::exchange(separator, ","), event.token));
   };
-  const runtime::Completion completion = engine.generate({.prompt = prompt, .options = options});
+  const runtime::Completion completion = loaded.engine().generate({.prompt = prompt, .options = options});
   if (!arguments.json) print("\n");
 
   const auto generated = static_cast<int>(completion.tokens.size());
   if (completion.finish_reason == runtime::FinishReason::kLength && generated < options.max_tokens) {
     note(cat("Stopped at the end of the context, ", model.context(), " tokens."));
+  }
+  if (const runtime::EngineStats stats = loaded.engine().stats(); stats.guessed_tokens > 0) {
+    note(cat(stats.accepted_tokens, " of ", stats.guessed_tokens, " guessed tokens were right."));
   }
   if (options.want_logits) write_npy(logits_file, logits, model.config().vocabulary);
   if (!arguments.json) return;

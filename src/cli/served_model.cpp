@@ -24,9 +24,9 @@ std::string describe_sizes(runtime::Model& model) {
 
 ServedModel::ServedModel(const ModelFlags& flags, const ServiceFlags& limits)
     : prepared_(prepare_model(flags)),
-      model_(*prepared_.device, prepared_.package, serving_options(flags, limits, prepared_.device->info())),
-      engine_(model_, runtime::load_tokenizer(prepared_.package)),
-      sizes_(describe_sizes(model_)),
-      service_(engine_, {prepared_.package.manifest.name, limits.max_queue}) {}
+      loaded_(flags, prepared_, runtime::load_tokenizer(prepared_.package),
+              serving_options(flags, limits, prepared_.device->info())),
+      sizes_(describe_sizes(loaded_.model())),
+      service_(loaded_.engine(), {prepared_.package.manifest.name, limits.max_queue}) {}
 
 }  // namespace treadle::cli

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "cli/model_source.h"
-#include "runtime/llm/engine.h"
+#include "cli/loaded_engine.h"
 #include "serve/service.h"
 
 namespace treadle::cli {
@@ -17,8 +16,7 @@ class ServedModel {
 
  private:
   PreparedModel prepared_;
-  runtime::Model model_;
-  runtime::Engine engine_;
+  LoadedEngine loaded_;
   std::string sizes_;
   serve::Service service_;
 };

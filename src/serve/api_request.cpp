@@ -83,7 +83,7 @@ std::optional<Json> read_answer_schema(const Field& format) {
 
 runtime::JsonSchema compile_schema(const Json& schema, const Field& source) {
   try {
-    fail("this build cannot hold sampling to a schema: ", schema.type_name());
+    return runtime::JsonSchema(schema);
   } catch (const Error& error) {
     source.refuse(error.what());
   }

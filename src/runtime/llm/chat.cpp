@@ -25,13 +25,7 @@ void add(Usage& total, const Usage& more) {
 }  // namespace
 
 Chat::Chat(Engine& engine, std::string system, Notice notice)
-    : engine_(engine),
-      template_(tokenizer_of(engine)),
-      system_(std::move(system)),
-      notice_(std::move(notice)),
-      conversation_(engine.new_conversation()) {}
-
-Chat::~Chat() { engine_.forget(conversation_); }
+    : engine_(engine), template_(tokenizer_of(engine)), system_(std::move(system)), notice_(std::move(notice)) {}
 
 std::vector<Token> Chat::render(size_t first_turn, std::string_view message) const {
   Json request = Json::object();
@@ -65,8 +59,8 @@ Completion Chat::reply(std::string_view message, const GenerateOptions& options)
                 dropped == 1 ? "turn" : cat(dropped, " turns")));
   }
 
-  Completion completion = engine_.generate(
-      {.prompt = std::move(prompt), .options = options, .continues_prompt = false, .conversation = conversation_});
+  Completion completion =
+      engine_.generate({.prompt = std::move(prompt), .options = options, .continues_prompt = false});
   if (completion.finish_reason == FinishReason::kCancelled && completion.tokens.empty()) return completion;
   turns_.push_back({std::string(message), completion.text});
   turns_.erase(turns_.begin(), turns_.begin() + static_cast<ptrdiff_t>(dropped));
@@ -84,7 +78,6 @@ void Chat::set_history(std::string system, std::vector<ChatTurn> turns) {
 }
 
 void Chat::reset() {
-  engine_.forget(conversation_);
   turns_.clear();
   stats_ = {};
 }

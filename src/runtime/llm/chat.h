@@ -32,7 +32,6 @@ class Chat {
   explicit Chat(Engine& engine, std::string system = {}, Notice notice = {});
   Chat(const Chat&) = delete;
   Chat& operator=(const Chat&) = delete;
-  ~Chat();
 
   // Drops the oldest turns first if the context has too little room for a reply. An interrupted reply is kept as far
   // as it got. One that fails, or is interrupted before its first token, leaves the conversation as it was.
@@ -52,7 +51,6 @@ class Chat {
   ChatTemplate template_;
   std::string system_;
   Notice notice_;
-  ConversationId conversation_;
   std::vector<ChatTurn> turns_;
   ChatStats stats_;
 };

@@ -15,10 +15,10 @@ int ChunkPacer::limit(int position) const {
 }
 
 void ChunkPacer::observe(int position, int tokens, double seconds) {
-  const double measured = tokens * kTargetSeconds / std::max(seconds, kTargetSeconds / kMostGrowth);
+  const double measured = tokens * target_seconds_ / std::max(seconds, target_seconds_ / kMostGrowth);
   // A quick chunk never lowers the limit: a short one is slow for each token, and says little about a long one.
   const double known = affordable(position);
-  tokens_ = seconds > kTargetSeconds ? std::min(known, measured) : std::max(known, measured);
+  tokens_ = seconds > target_seconds_ ? std::min(known, measured) : std::max(known, measured);
   depth_ = std::max(position + tokens, kShallowDepth);
 }
 

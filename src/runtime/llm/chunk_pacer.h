@@ -8,7 +8,8 @@ class ChunkPacer {
  public:
   static constexpr double kTargetSeconds = 0.5;
 
-  explicit ChunkPacer(int max_chunk) : max_chunk_(max_chunk) {}
+  explicit ChunkPacer(int max_chunk, double target_seconds = kTargetSeconds)
+      : max_chunk_(max_chunk), target_seconds_(target_seconds) {}
 
   // The most tokens to run at once, from `position` on.
   int limit(int position) const;
@@ -25,6 +26,7 @@ class ChunkPacer {
   double affordable(int position) const;
 
   int max_chunk_;
+  double target_seconds_;
   double tokens_ = kFirstChunk;  // that fit the target time
   int depth_ = kShallowDepth;    // up to which that is known
 };

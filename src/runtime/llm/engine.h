@@ -1,8 +1,9 @@
 // Generates for many requests at once.
 //
-// Requests start in the order that they came, as the cache has room. A step prefills at most one chunk of prompts and
-// then decodes a token for every request that is past its prompt. When pages run out, the newest request gives up its
-// own and is computed again later. The cache holds a whole context, so the oldest can always finish.
+// Requests start in the order that they came, as the cache has room, and begin with whatever pages of their prompt it
+// still holds. A step prefills about one chunk of prompts, and then decodes every request that is past its prompt.
+// Rows that the batch has to spare take short prompts and guesses. When pages run out, the newest request gives up its
+// own and goes on later. The cache holds a whole context, so the oldest can always finish.
 #pragma once
 
 #include <cstdint>
@@ -16,15 +17,20 @@
 
 namespace treadle::runtime {
 
+class BatchSampler;
+class Guesser;
 struct Job;
+struct TokenIndex;
 
 enum class RequestId : uint64_t {};
 
+inline constexpr int kDefaultGuesses = 4;
+
 // Guesses the next tokens, so that one step can check several. It changes the speed, and never what is drawn.
 struct Speculation {
-  Model* draft = nullptr;  // a smaller model with the same tokenizer, which outlives the engine
-  bool ngrams = false;     // guesses that the text goes on as it did earlier; tried before the draft model
-  int tokens = 4;          // the most guesses for a request in one step
+  Model* draft = nullptr;        // a smaller model with the same tokenizer, which outlives the engine
+  bool ngrams = false;           // guesses that the text goes on as it did earlier; tried before the draft model
+  int tokens = kDefaultGuesses;  // the most guesses for a request in one step
 };
 
 struct EngineStats {
@@ -66,48 +72,41 @@ class Engine {
   // The result of a finished request, which the engine then forgets.
   Completion take(RequestId id);
 
-  // A request in a conversation computes only what follows the prefix that it shares with the last one. The engine
-  // holds those pages until forget(), or until another request needs them.
-  ConversationId new_conversation();
-  void forget(ConversationId conversation);
-
   EngineStats stats() const;
   // What the device threw in the latest step that used it, as when it is lost. Empty if that step ran.
   const std::string& failure() const { return failure_; }
-  int64_t preemptions() const { return preemptions_; }
 
  private:
-  struct Parked {
-    ConversationId conversation;
-    Sequence sequence;
-  };
-
   Job& find(RequestId id) const;
   void poll_interruptions();
   void admit();
-  void resume_conversation(Job& job);
-  bool evict_conversation();
+  void count_reuse(Job& job, int tokens);
   void preempt_newest();
   void prefill();
+  void prefill_chunk(Job& job, size_t most);
   void decode();
-  void accept(Job& job, const StepOutput& output, int row, Readback readback);
-  void finish(Job& job, FinishReason reason);
-  void finish_with_error(Job& job);
+  // If `work` throws, ends the batch's requests with that.
+  template <typename Work>
+  std::optional<StepOutput> on_device(const Work& work);
+  // Draws the batch's tokens and announces them.
+  void accept(const StepOutput& output);
 
   Model& model_;
   std::optional<Tokenizer> tokenizer_;
   std::vector<Token> stop_tokens_;
-  Sampler sampler_;
+  std::unique_ptr<TokenIndex> token_index_;  // made for the first request that wants JSON
+  std::unique_ptr<BatchSampler> sampler_;
+  std::unique_ptr<Guesser> guesser_;
   std::map<RequestId, std::unique_ptr<Job>> jobs_;  // oldest first
-  std::vector<Parked> parked_;                      // least recently used first
   uint64_t last_id_ = 0;
-  int64_t preemptions_ = 0;
+  bool passed_over_ = false;  // the last step gave a long prompt no chunk
+  EngineStats totals_;
   std::string failure_;
 
-  // One decode's batch, kept so that a step allocates nothing.
+  // One batch, kept so that a step allocates nothing.
   std::vector<Job*> batch_;
-  std::vector<Sequence*> batch_sequences_;
-  std::vector<Token> batch_tokens_;
+  std::vector<Extension> extensions_;
+  std::vector<Token> fed_;
 };
 
 }  // namespace treadle::runtime

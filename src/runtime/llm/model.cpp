@@ -15,6 +15,10 @@
 namespace treadle::runtime {
 namespace {
 
+// How long a prompt should keep other streams waiting, unless that leaves it too few tokens to use the device well.
+constexpr double kBriefSeconds = 0.2;
+constexpr int kLeastBriefChunk = 64;
+
 PageTable make_page_table(Device& device, const Executor& executor, const LanguageModel& model) {
   const size_t rows = model.max_batch;
   const size_t row_entries = ceil_div(model.max_context, model.page_tokens);
@@ -56,10 +60,11 @@ struct Model::State {
         config(package.manifest.model),
         target(std::move(target)),
         executor(device, package, std::move(library), plan.pages),
-        cache(plan.pages, config.page_tokens, plan.context),
+        cache(plan.pages, config.page_tokens, plan.context, device.info().kind == DeviceKind::kCpu),
         page_table(make_page_table(device, executor, config)),
         runner(device, executor, config),
-        pacer(config.max_chunk) {
+        pacer(config.max_chunk),
+        brief_pacer(config.max_chunk, kBriefSeconds) {
     if (!config.short_context) return;
     device.write({&executor.working_buffer("context", sizeof(int32_t))}, std::as_bytes(std::span(&plan.context, 1)));
   }
@@ -72,6 +77,8 @@ struct Model::State {
   PageTable page_table;
   StepRunner runner;
   ChunkPacer pacer;
+  ChunkPacer brief_pacer;
+  std::vector<Extension> extensions;  // of a decode
 };
 
 Model::Model(Device& device, const Package& package, const ModelOptions& options) {
@@ -104,6 +111,10 @@ int Model::chunk_tokens(int position) const {
   return device().kind == DeviceKind::kCpu ? config().max_chunk : state_->pacer.limit(position);
 }
 
+int Model::brief_chunk_tokens(int position) const {
+  return std::min(chunk_tokens(position), std::max(state_->brief_pacer.limit(position), kLeastBriefChunk));
+}
+
 StepOutput Model::prefill_chunk(Sequence& sequence, std::span<const Token> tokens, Readback readback) {
   StepRunner& runner = state_->runner;
   const int position = sequence.length();
@@ -118,7 +129,7 @@ StepOutput Model::prefill_chunk(Sequence& sequence, std::span<const Token> token
   const auto start = std::chrono::steady_clock::now();
   const StepOutput output = runner.run(step);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  state_->pacer.observe(position, count, elapsed.count());
+  for (ChunkPacer* pacer : {&state_->pacer, &state_->brief_pacer}) pacer->observe(position, count, elapsed.count());
   sequence.tokens_.insert(sequence.tokens_.end(), tokens.begin(), tokens.end());
   return output;
 }
@@ -158,23 +169,41 @@ StepOutput Model::decode(std::span<Sequence* const> sequences, std::span<const T
     fail("a batch of ", count, " sequences is not possible; this model decodes 1 to ", config().max_batch, " at once");
   }
   if (tokens.size() != sequences.size()) fail(tokens.size(), " tokens were given for ", count, " sequences");
-  check_tokens(tokens, config().vocabulary);
+  state_->extensions.clear();
+  for (int i = 0; i < count; ++i) state_->extensions.push_back({sequences[i], tokens.subspan(i, 1)});
+  return extend(state_->extensions, readback);
+}
+
+// Each token is a row of the decode function. A layer stores the keys and values of all rows before any row attends,
+// and a row sees only up to its own position, so rows may be successive tokens of one sequence.
+StepOutput Model::extend(std::span<const Extension> extensions, Readback readback) {
+  int count = 0;
   int longest = 0;
-  for (int i = 0; i < count; ++i) {
-    make_room(*sequences[i], 1, cache());
-    longest = std::max(longest, sequences[i]->length() + 1);
-    state_->page_table.set_row(i, sequences[i]->pages());
+  for (const auto& [sequence, tokens, outputs] : extensions) {
+    check_tokens(tokens, config().vocabulary);
+    if (outputs < 1 || outputs > std::ssize(tokens)) fail(outputs, " outputs were asked of ", tokens.size(), " tokens");
+    make_room(*sequence, tokens.size(), cache());
+    count += static_cast<int>(tokens.size());
+    longest = std::max(longest, sequence->length() + static_cast<int>(tokens.size()));
+  }
+  if (count < 1 || count > config().max_batch) {
+    fail("a step of ", count, " tokens is not possible; this model decodes 1 to ", config().max_batch, " at once");
+  }
+  Step step{&state_->executor.function("decode", count, longest), 0, 0, readback};
+  StepRunner& runner = state_->runner;
+  for (const auto& [sequence, tokens, outputs] : extensions) {
+    for (int i = 0; i < std::ssize(tokens); ++i, ++step.count) {
+      state_->page_table.set_row(step.count, sequence->pages());
+      runner.tokens()[step.count] = tokens[i];
+      runner.positions()[step.count] = sequence->length() + i;
+      if (i + outputs >= std::ssize(tokens)) runner.rows()[step.rows++] = step.count;
+    }
   }
   state_->page_table.flush();
-  const Step step{&state_->executor.function("decode", count, longest), count, count, readback};
-  StepRunner& runner = state_->runner;
-  for (int i = 0; i < count; ++i) {
-    runner.tokens()[i] = tokens[i];
-    runner.positions()[i] = sequences[i]->length();
-    runner.rows()[i] = i;
-  }
   const StepOutput output = runner.run(step);
-  for (int i = 0; i < count; ++i) sequences[i]->tokens_.push_back(tokens[i]);
+  for (const auto& [sequence, tokens, outputs] : extensions) {
+    sequence->tokens_.insert(sequence->tokens_.end(), tokens.begin(), tokens.end());
+  }
   return output;
 }
 

@@ -20,7 +20,7 @@ enum class Readback : uint8_t {
   kLogits,
 };
 
-// One row for a prefill, and one for each sequence of a decode. Valid until the model's next step.
+// One row for a prefill, and one for each output of a decode. Valid until the model's next step.
 class StepOutput {
  public:
   StepOutput() = default;
@@ -29,6 +29,7 @@ class StepOutput {
 
   // After Readback::kBest. Throws if the row's logits were NaN.
   Token best(int row = 0) const;
+  bool has_logits() const { return logits_ != nullptr; }
   // After Readback::kLogits.
   std::span<const float> logits(int row = 0) const;
 
@@ -36,6 +37,13 @@ class StepOutput {
   const Token* best_ = nullptr;
   const float* logits_ = nullptr;
   int vocabulary_ = 0;
+};
+
+// Tokens to append to a sequence, of which the last `outputs` get a row of logits.
+struct Extension {
+  Sequence* sequence = nullptr;
+  std::span<const Token> tokens;
+  int outputs = 1;
 };
 
 struct LaunchTime {
@@ -70,6 +78,8 @@ class Model {
   void check_prompt(std::span<const Token> tokens, int start = 0) const;
   // The most tokens that a prefill at `position` now sends to the device at once.
   int chunk_tokens(int position) const;
+  // The same while other sequences wait for their next token.
+  int brief_chunk_tokens(int position) const;
 
   // Appends the tokens, in chunks. The output is the last token's.
   StepOutput prefill(Sequence& sequence, std::span<const Token> tokens, Readback readback);
@@ -79,6 +89,8 @@ class Model {
   // Appends tokens[i] to sequences[i], for up to config().max_batch distinct sequences. Replays one command list, and
   // allocates nothing once it has seen a step of that size.
   StepOutput decode(std::span<Sequence* const> sequences, std::span<const Token> tokens, Readback readback);
+  // As decode, with any number of tokens for each sequence, and up to config().max_batch in all.
+  StepOutput extend(std::span<const Extension> extensions, Readback readback);
 
   // Calls `steps`, and sums the time of each kernel in the prefills and decodes that it makes. Slowest first.
   std::vector<KernelTime> profile(const std::function<void()>& steps);

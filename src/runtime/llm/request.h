@@ -52,9 +52,6 @@ struct GenerateOptions {
   ReasoningMarks reasoning;  // what may come before that JSON
 };
 
-// Names the cache that an Engine keeps from one request for the next.
-enum class ConversationId : uint64_t { kNone };
-
 struct Request {
   std::vector<Token> prompt;
   GenerateOptions options;
@@ -62,7 +59,6 @@ struct Request {
   bool continues_prompt = true;
   // Whether to start from what the cache holds of the prompt. A benchmark would not.
   bool reuses_cache = true;
-  ConversationId conversation = ConversationId::kNone;
 };
 
 struct Usage {

@@ -1,5 +1,6 @@
 // Probabilities become integer weights, so sums are exact in any order, and each filter zeroes some of them. Nothing
-// is sorted, and the passes over the whole vocabulary are written so that they vectorize.
+// is sorted. The vocabulary is cut into blocks, and one pass finds the largest score of each, so that later passes
+// skip the blocks that cannot matter. All passes are written so that they vectorize.
 #include "runtime/llm/sampler.h"
 
 #include <algorithm>
@@ -10,6 +11,13 @@
 
 #include "support/error.h"
 
+// The results are the same with any width of vector.
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define TREADLE_WIDE __attribute__((target_clones("avx2", "default")))
+#else
+#define TREADLE_WIDE
+#endif
+
 namespace treadle::runtime {
 namespace {
 
@@ -17,13 +25,26 @@ constexpr float kDefaultTemperature = 0.7F;
 // Below this only ties differ from greedy, and dividing by it could overflow.
 constexpr float kLeastTemperature = 1e-6F;
 constexpr int kWeightBits = 30;  // the likeliest token weighs 2^30
+constexpr float kLog2E = 1.44269504F;
+constexpr size_t kBlock = 256;
 
 bool is_greedy(const SamplingOptions& options) { return options.temperature < kLeastTemperature || options.top_k == 1; }
+
+bool adjusts_logits(const SamplingOptions& options) {
+  return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0 ||
+         !options.logit_bias.empty();
+}
+
+template <typename T>
+std::span<T> block_of(std::span<T> all, size_t block) {
+  return all.subspan(block * kBlock, std::min(kBlock, all.size() - block * kBlock));
+}
 
 // Turns a float's bits into an integer of the same order, and back.
 int32_t ordered(int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); }
 
-float checked_largest(std::span<const float> scores) {
+// NaN if one is.
+TREADLE_WIDE float largest_of(std::span<const float> scores) {
   int32_t largest = INT32_MIN;
   int32_t largest_magnitude = 0;
   for (const float score : scores) {
@@ -31,9 +52,7 @@ float checked_largest(std::span<const float> scores) {
     largest = std::max(largest, ordered(bits));
     largest_magnitude = std::max(largest_magnitude, bits & INT32_MAX);
   }
-  const auto value = std::bit_cast<float>(ordered(largest));
-  if (std::isnan(std::bit_cast<float>(largest_magnitude)) || !std::isfinite(value)) fail_on_broken_logits();
-  return value;
+  return std::isnan(std::bit_cast<float>(largest_magnitude)) ? NAN : std::bit_cast<float>(ordered(largest));
 }
 
 // 2^(30 + x) for x <= 0, to within 3e-6. libm's exp differs in its last bits from one system to the next.
@@ -46,11 +65,30 @@ int32_t weight_of(float x) {
   return static_cast<int32_t>(power * std::bit_cast<float>((whole + 127) << 23));
 }
 
-// Orders tokens by weight, and equal ones by lowest id.
-uint64_t rank_of(int32_t weight, size_t token) { return static_cast<uint64_t>(weight) << 32U | (UINT32_MAX - token); }
-int64_t weight_in(uint64_t rank) { return static_cast<int64_t>(rank >> 32U); }
+// These two return the sum of the weights.
+TREADLE_WIDE int64_t fill_weights(std::span<const float> scores, float largest, float scale, float least_score,
+                                  int32_t* weights) {
+  int64_t sum = 0;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    const int32_t weight = weight_of((scores[i] - largest) * scale);
+    weights[i] = scores[i] >= least_score ? weight : 0;
+    sum += weights[i];
+  }
+  return sum;
+}
 
-int64_t sum(std::span<const int32_t> weights) { return std::accumulate(weights.begin(), weights.end(), int64_t{0}); }
+TREADLE_WIDE int64_t zero_below(std::span<int32_t> weights, int32_t least) {
+  int64_t sum = 0;
+  for (int32_t& weight : weights) {
+    weight = weight >= least ? weight : 0;
+    sum += weight;
+  }
+  return sum;
+}
+
+TREADLE_WIDE void forbid(std::span<float> scores, const uint8_t* allowed) {
+  for (size_t i = 0; i < scores.size(); ++i) scores[i] = allowed[i] != 0 ? scores[i] : -INFINITY;
+}
 
 }  // namespace
 
@@ -71,9 +109,12 @@ void check_sampling(const SamplingOptions& options) {
   check("top-k", top_k, top_k >= 0, "0 or more");
   check("top-p", top_p, top_p >= 0 && top_p <= 1, "from 0 to 1");
   check("min-p", min_p, min_p >= 0 && min_p <= 1, "from 0 to 1");
+  check("presence-penalty", presence, std::abs(presence) <= 2, "from -2 to 2");
+  check("frequency-penalty", frequency, std::abs(frequency) <= 2, "from -2 to 2");
+  for (const LogitBias& each : biases) check("a logit bias", each.bias, std::abs(each.bias) <= 100, "from -100 to 100");
 }
 
-bool is_plain_greedy(const SamplingOptions& options) { return is_greedy(options) && options.repeat_penalty == 1; }
+bool is_plain_greedy(const SamplingOptions& options) { return is_greedy(options) && !adjusts_logits(options); }
 
 void fail_on_broken_logits() {
   fail(
@@ -88,86 +129,142 @@ uint64_t Random::next() {
   return bits ^ (bits >> 31U);
 }
 
-std::span<const float> Sampler::penalize(std::span<const float> logits, float penalty, std::span<const Token> history) {
-  if (penalty == 1) return logits;
-  penalized_.assign(logits.begin(), logits.end());
-  for (const Token token : history) {
-    penalized_[token] = logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty;
-  }
-  return penalized_;
+void Sampler::reserve(size_t vocabulary) {
+  adjusted_.reserve(vocabulary);
+  weights_.reserve(vocabulary);
+  candidates_.reserve(vocabulary);
+  peaks_.reserve(vocabulary / kBlock + 1);
+  sums_.reserve(vocabulary / kBlock + 1);
 }
 
-float Sampler::kth_largest(std::span<const float> scores, int k) {
-  heap_.assign(scores.begin(), scores.begin() + k);
-  std::ranges::make_heap(heap_, std::greater{});
-  for (const float score : scores.subspan(k)) {
-    if (score <= heap_.front()) continue;
-    std::ranges::pop_heap(heap_, std::greater{});
-    heap_.back() = score;
-    std::ranges::push_heap(heap_, std::greater{});
+std::span<const float> Sampler::adjust(std::span<const float> logits, const SamplingOptions& options,
+                                       const History& history, std::span<const uint8_t> allowed) {
+  if (!adjusts_logits(options) && allowed.empty()) return logits;
+  adjusted_.assign(logits.begin(), logits.end());
+  const auto repeated = [&, penalty = options.repeat_penalty](Token token) {
+    return logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty;
+  };
+  if (options.repeat_penalty != 1) {
+    for (const Token token : history.tokens) adjusted_[token] = repeated(token);
   }
-  return heap_.front();
+  if (options.presence_penalty != 0 || options.frequency_penalty != 0) {
+    const std::span<const Token> output = history.tokens.subspan(history.prompt_size);
+    for (const Token token : output) adjusted_[token] = repeated(token) - options.presence_penalty;
+    for (const Token token : output) adjusted_[token] -= options.frequency_penalty;
+  }
+  for (const auto [token, bias] : options.logit_bias) adjusted_[token] += bias;
+  if (!allowed.empty()) forbid(adjusted_, allowed.data());
+  return adjusted_;
 }
 
-void Sampler::keep_nucleus(float top_p) {
-  const int64_t total = sum(weights_);
-  int64_t wanted = std::max<int64_t>(std::llround(static_cast<double>(total) * top_p), 1);
-  // Tokens lighter than this cannot, all together, make up the weight that is left out. They are most of them.
-  const int64_t negligible = (total - wanted) / std::ssize(weights_);
-  ranks_.clear();
-  ranks_.reserve(weights_.size());
-  for (size_t token = 0; token < weights_.size(); ++token) {
-    if (weights_[token] > negligible) ranks_.push_back(rank_of(weights_[token], token));
-  }
+float Sampler::find_peaks(std::span<const float> scores) {
+  peaks_.resize((scores.size() + kBlock - 1) / kBlock);
+  for (size_t block = 0; block < peaks_.size(); ++block) peaks_[block] = largest_of(block_of(scores, block));
+  const float largest = largest_of(peaks_);
+  if (!std::isfinite(largest)) fail_on_broken_logits();
+  return largest;
+}
 
-  // Halves the range that holds the nucleus's last token.
-  std::span<uint64_t> range = ranks_;
-  while (range.size() > 1) {
-    const std::span<uint64_t> heavier = range.first(range.size() / 2);
-    std::ranges::nth_element(range, range.begin() + std::ssize(heavier), std::greater{});
-    int64_t weight = 0;
-    for (const uint64_t rank : heavier) weight += weight_in(rank);
-    if (weight >= wanted) {
-      range = heavier;
-    } else {
-      wanted -= weight;
-      range = range.subspan(heavier.size());
+std::span<Sampler::Candidate> Sampler::largest_scores(std::span<const float> scores, size_t count) {
+  const auto keep_largest = [&] {
+    if (candidates_.size() < count) return false;
+    std::nth_element(candidates_.begin(), candidates_.begin() + static_cast<ptrdiff_t>(count) - 1, candidates_.end());
+    candidates_.resize(count);
+    return true;
+  };
+  // That many blocks reach this bound, so nothing below it is needed.
+  candidates_.clear();
+  for (const float peak : peaks_) candidates_.push_back({peak});
+  const float bound = keep_largest() ? std::max(candidates_.back().score, -FLT_MAX) : -FLT_MAX;
+  candidates_.clear();
+  for (size_t block = 0; block < peaks_.size(); ++block) {
+    if (peaks_[block] < bound) continue;
+    for (const float& score : block_of(scores, block)) {
+      if (score >= bound) candidates_.push_back({score, static_cast<Token>(&score - scores.data())});
     }
   }
-  const uint64_t last = range.front();
-  std::ranges::fill(weights_, 0);
-  for (const uint64_t rank : ranks_) {
-    if (rank >= last) weights_[UINT32_MAX - static_cast<uint32_t>(rank)] = static_cast<int32_t>(weight_in(rank));
+  keep_largest();
+  return candidates_;
+}
+
+int64_t Sampler::weigh(std::span<const float> scores, float largest, float temperature, float least_score) {
+  const float scale = kLog2E / temperature;
+  weights_.resize(scores.size());
+  sums_.assign(peaks_.size(), 0);
+  for (size_t block = 0; block < peaks_.size(); ++block) {
+    if (peaks_[block] < least_score || (peaks_[block] - largest) * scale < -kWeightBits - 1) continue;
+    sums_[block] = fill_weights(block_of(scores, block), largest, scale, least_score, &weights_[block * kBlock]);
+  }
+  return std::reduce(sums_.begin(), sums_.end());
+}
+
+int64_t Sampler::keep_heavier(int32_t weight, size_t ties_before) {
+  for (size_t block = 0; block < sums_.size(); ++block) {
+    if (sums_[block] == 0) continue;
+    const std::span<int32_t> weights = block_of(std::span(weights_), block);
+    const size_t ties = std::min(ties_before - std::min(ties_before, block * kBlock), weights.size());
+    sums_[block] = sums_[block] < weight
+                       ? 0
+                       : zero_below(weights.first(ties), weight) + zero_below(weights.subspan(ties), weight + 1);
+  }
+  return std::reduce(sums_.begin(), sums_.end());
+}
+
+Token Sampler::draw(int64_t total, Random& random) const {
+  // Scaling the draw, unlike taking a remainder, lets logits that differ by rounding nearly always give one token.
+  auto remaining = static_cast<int64_t>(static_cast<__uint128_t>(total) * random.next() >> 64U);
+  size_t block = 0;
+  while (remaining >= sums_[block]) remaining -= sums_[block++];
+  size_t token = block * kBlock;
+  while ((remaining -= weights_[token]) >= 0) ++token;
+  return static_cast<Token>(token);
+}
+
+Token Sampler::sample(std::span<const float> logits, const SamplingOptions& options, const History& history,
+                      Random& random, std::span<const uint8_t> allowed) {
+  const std::span<const float> scores = adjust(logits, options, history, allowed);
+  const float largest = find_peaks(scores);
+  if (is_greedy(options)) {
+    const std::span<const float> block = block_of(scores, std::ranges::find(peaks_, largest) - peaks_.begin());
+    return static_cast<Token>(&*std::ranges::find(block, largest) - scores.data());
+  }
+
+  float least_score = -FLT_MAX;
+  if (options.top_k > 0 && options.top_k < std::ssize(scores)) {
+    // As in transformers, tokens that tie with the k-th stay.
+    const std::span<const Candidate> top = largest_scores(scores, options.top_k);
+    if (std::ssize(top) == options.top_k) least_score = top.back().score;
+  }
+  int64_t total = weigh(scores, largest, options.temperature, least_score);
+  const int64_t nucleus = std::max<int64_t>(std::llround(static_cast<double>(total) * options.top_p), 1);
+  if (options.min_p > 0)
+    total = keep_heavier(static_cast<int32_t>(std::ldexp(options.min_p, kWeightBits)), scores.size());
+  // A token is in the nucleus if those ranked before it do not fill that. If they do, it lies among them, and the next
+  // draw is from them alone. So it never has to be found, and one draw is usually enough.
+  while (true) {
+    const Token token = draw(total, random);
+    if (total <= nucleus) return token;
+    total = keep_heavier(weights_[token], token);
+    if (total < nucleus) return token;
   }
 }
 
-Token Sampler::sample(std::span<const float> logits, const SamplingOptions& options, std::span<const Token> history,
-                      Random& random) {
-  const std::span<const float> scores = penalize(logits, options.repeat_penalty, history);
-  const float largest = checked_largest(scores);
-  if (is_greedy(options)) return static_cast<Token>(std::ranges::find(scores, largest) - scores.begin());
-
-  // As in transformers, tokens that tie with the k-th stay.
-  const bool limited = options.top_k > 0 && options.top_k < std::ssize(scores);
-  const float least_score = limited ? kth_largest(scores, options.top_k) : -FLT_MAX;
-  const float scale = 1.44269504F / options.temperature;
-  weights_.resize(scores.size());
-  std::ranges::transform(scores, weights_.begin(), [=](float score) {
-    const int32_t weight = weight_of((score - largest) * scale);
-    return score >= least_score ? weight : 0;
-  });
-  if (options.top_p < 1) keep_nucleus(options.top_p);
-  if (options.min_p > 0) {
-    const auto least_weight = static_cast<int32_t>(std::ldexp(options.min_p, kWeightBits));
-    for (int32_t& weight : weights_) weight = weight >= least_weight ? weight : 0;
+float Sampler::logprobs(std::span<const float> logits, Token token, std::span<TokenLogprob> top) {
+  const float largest = find_peaks(logits);
+  const auto total = static_cast<double>(weigh(logits, largest, 1, -FLT_MAX));
+  const double log_total = std::log(std::ldexp(total, -kWeightBits));
+  const auto logprob = [&](float logit) {
+    return std::max(static_cast<float>(logit - largest - log_total), kLeastLogprob);
+  };
+  if (!top.empty()) {
+    const std::span<Candidate> found = largest_scores(logits, top.size());
+    std::sort(found.begin(), found.end());
+    for (size_t i = 0; i < top.size(); ++i) {
+      top[i] =
+          i < found.size() ? TokenLogprob{found[i].token, logprob(found[i].score)} : TokenLogprob{0, kLeastLogprob};
+    }
   }
-
-  // Scaling the draw, unlike taking a remainder, lets logits that differ by rounding nearly always give one token.
-  const auto total = static_cast<__uint128_t>(sum(weights_));
-  auto remaining = static_cast<int64_t>(total * random.next() >> 64U);
-  Token token = 0;
-  while ((remaining -= weights_[token]) >= 0) ++token;
-  return token;
+  return logprob(logits[token]);
 }
 
 }  // namespace treadle::runtime

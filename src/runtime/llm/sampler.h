@@ -53,22 +53,53 @@ class Random {
   uint64_t state_;
 };
 
+struct History {
+  std::span<const Token> tokens;  // the prompt, then the output
+  size_t prompt_size = 0;
+};
+
 // Holds only scratch space, so one serves any number of requests.
 class Sampler {
  public:
-  // Throws if a logit is NaN, or the largest is infinite.
-  Token sample(std::span<const float> logits, const SamplingOptions& options, std::span<const Token> history,
-               Random& random);
+  // Stands for the logarithm of 0, which JSON cannot hold.
+  static constexpr float kLeastLogprob = -9999;
+
+  // After this, nothing allocates.
+  void reserve(size_t vocabulary);
+  // `allowed`, unless empty, has a 0 for each token that may not be drawn. Throws if a logit is NaN, or the largest
+  // is infinite.
+  Token sample(std::span<const float> logits, const SamplingOptions& options, const History& history, Random& random,
+               std::span<const uint8_t> allowed = {});
+  // Returns the token's, and fills `top` with the likeliest tokens.
+  float logprobs(std::span<const float> logits, Token token, std::span<TokenLogprob> top);
 
  private:
-  std::span<const float> penalize(std::span<const float> logits, float penalty, std::span<const Token> history);
-  float kth_largest(std::span<const float> scores, int k);
-  void keep_nucleus(float top_p);
+  struct Candidate {
+    float score = 0;
+    Token token = 0;
 
-  std::vector<float> penalized_;
-  std::vector<float> heap_;
-  std::vector<int32_t> weights_;
-  std::vector<uint64_t> ranks_;
+    // Likelier ones come first.
+    bool operator<(const Candidate& other) const {
+      return score != other.score ? score > other.score : token < other.token;
+    }
+  };
+
+  std::span<const float> adjust(std::span<const float> logits, const SamplingOptions& options, const History& history,
+                                std::span<const uint8_t> allowed);
+  // Returns the largest. The two functions after it need the peaks.
+  float find_peaks(std::span<const float> scores);
+  // Fewer if fewer are finite, and otherwise with the least of them last.
+  std::span<Candidate> largest_scores(std::span<const float> scores, size_t count);
+  // These two return the total weight.
+  int64_t weigh(std::span<const float> scores, float largest, float temperature, float least_score);
+  int64_t keep_heavier(int32_t weight, size_t ties_before);
+  Token draw(int64_t total, Random& random) const;
+
+  std::vector<float> adjusted_;
+  std::vector<Candidate> candidates_;
+  std::vector<float> peaks_;      // of each block's scores
+  std::vector<int64_t> sums_;     // of each block's weights
+  std::vector<int32_t> weights_;  // stale in a block whose sum is 0
 };
 
 }  // namespace treadle::runtime

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <new>
+#include <nlohmann/json.hpp>
 
 #include "runtime/llm/chat.h"
 #include "runtime/llm/toy_fixture.h"
@@ -24,13 +26,6 @@ namespace {
 using EngineTest = ToyFixture;
 
 std::string spell(std::span<const Token> tokens) { return {tokens.begin(), tokens.end()}; }
-
-void drain(Engine& engine) {
-  for (int steps = 0; !engine.idle(); ++steps) {
-    ASSERT_LT(steps, 10000);
-    engine.step();
-  }
-}
 
 TEST_F(EngineTest, GeneratesWithNoTokenizer) {
   load();
@@ -103,10 +98,10 @@ TEST_F(EngineTest, MoreRequestsThanTheCacheHoldsAllFinishAsTheyWouldAlone) {
     requests[i].options.on_token = [&streamed, i](const TokenEvent& event) { streamed[i].push_back(event.token); };
     ids.push_back(engine->submit(requests[i]));
   }
-  drain(*engine);
+  drain();
   for (size_t i = 0; i < ids.size(); ++i) EXPECT_EQ(engine->take(ids[i]).tokens, alone[i]) << i;
   EXPECT_EQ(streamed, alone);
-  EXPECT_GT(engine->preemptions(), 0);
+  EXPECT_GT(engine->stats().preemptions, 0);
   EXPECT_EQ(std::ranges::max(batches), toy::kMaxBatch);
   EXPECT_TRUE(all_pages_free());
 }
@@ -120,7 +115,7 @@ TEST_F(EngineTest, ALongPromptDoesNotStallOthers) {
   for (int i = 0; i < 3; ++i) engine->step();
   EXPECT_EQ(chunks, (std::vector{32, 32, 32}));
   EXPECT_EQ(batches, (std::vector{1, 1, 1}));
-  drain(*engine);
+  drain();
   EXPECT_EQ(engine->take(first).tokens, toy::greedy_after(toy::prompt(16), 50));
   EXPECT_EQ(engine->take(second).tokens, toy::greedy_after(toy::prompt(200, 2), 5));
 }
@@ -136,7 +131,7 @@ TEST_F(EngineTest, CancellingStopsAtOnceAndFreesPages) {
   const RequestId survivor = engine->submit({toy::prompt(3), options});
   victim = engine->submit({toy::prompt(4, 2), greedy(100)});
   EXPECT_ERROR(engine->take(victim), "has not finished");
-  drain(*engine);
+  drain();
   const Completion cancelled = engine->take(victim);
   EXPECT_EQ(cancelled.finish_reason, FinishReason::kCancelled);
   EXPECT_EQ(cancelled.tokens, toy::greedy_after(toy::prompt(4, 2), 3));
@@ -149,8 +144,9 @@ TEST_F(EngineTest, NanLogitsFailOnlyTheirOwnRequest) {
   for (const float temperature : {0.0F, 1.0F}) {
     const RequestId good = engine->submit({{'a'}, greedy(5)});
     const RequestId bad = engine->submit({{toy::kPoison}, {.sampling = {.temperature = temperature}}});
-    drain(*engine);
+    drain();
     EXPECT_ERROR(engine->take(bad), "NaN");
+    EXPECT_EQ(engine->failure(), "");
     EXPECT_EQ(engine->take(good).tokens, toy::greedy_after({'a'}, 5));
   }
 }
@@ -161,6 +157,7 @@ TEST_F(EngineTest, ALostDeviceIsAnError) {
   options.on_token = [&](const TokenEvent&) { device.lost = true; };
   EXPECT_ERROR(engine->generate({toy::prompt(5), options}), "device was lost");
   EXPECT_ERROR(engine->generate({toy::prompt(5), options}), "device was lost");
+  EXPECT_NE(engine->failure().find("device was lost"), std::string::npos);
   EXPECT_TRUE(all_pages_free());
 }
 
@@ -170,6 +167,9 @@ TEST_F(EngineTest, RefusesBadRequests) {
   EXPECT_ERROR(engine->submit({toy::prompt(5), {.stop = {"x"}}}), "tokenizer");
   EXPECT_ERROR(engine->submit({toy::prompt(5), {.sampling = {.top_p = 1.5}}}), "top-p is 1.5");
   EXPECT_ERROR(engine->submit({toy::prompt(5), greedy(-1)}), "max-tokens is -1");
+  EXPECT_ERROR(engine->submit({toy::prompt(5), {.sampling = {.logit_bias = {{130, 1}}}}}), "token 130", "0 to 129");
+  EXPECT_ERROR(engine->submit({toy::prompt(5), {.logprobs = 21}}), "top 21", "0 to 20");
+  EXPECT_ERROR(engine->submit({toy::prompt(5), {.json = JsonSchema(true)}}), "JSON", "tokenizer");
   Sequence hoarder = model->new_sequence();
   ASSERT_TRUE(hoarder.reserve(45));
   EXPECT_ERROR(engine->generate({toy::prompt(5)}), "outside the engine");
@@ -187,23 +187,66 @@ TEST_F(EngineTest, ADecodeStepAllocatesNothing) {
   EXPECT_FALSE(engine->idle());
 }
 
-TEST_F(EngineTest, AConversationReusesTheCommonPrefixUntilItsPagesAreNeeded) {
-  load({.context = 64});
-  Request request{toy::prompt(30), greedy(4), true, true, engine->new_conversation()};
-  const auto reused = [&] {
-    const Completion completion = engine->generate(request);
-    EXPECT_EQ(completion.tokens, toy::greedy_after(request.prompt, 4));
-    return completion.usage.reused_tokens;
+TEST_F(EngineTest, AShortPromptPassesALongOneWithoutStarvingIt) {
+  load({.sequences = 2});
+  const RequestId slow = engine->submit({toy::prompt(200), greedy(1)});
+  for (int step = 0; step < 14; ++step) {
+    const RequestId quick = engine->submit({toy::prompt(16, step + 2), greedy(1)});
+    engine->step();
+    EXPECT_TRUE(engine->finished(quick));
+  }
+  EXPECT_TRUE(engine->finished(slow));
+}
+
+TEST_F(EngineTest, AShortPromptJoinsTheDecodeOfOthers) {
+  load({.sequences = 2});
+  engine->submit({toy::prompt(9), greedy(20)});
+  engine->step();
+  watch();
+  const RequestId late = engine->submit({toy::prompt(3, 2), greedy(5)});
+  engine->step();
+  EXPECT_EQ(batches, std::vector{4});
+  drain();
+  EXPECT_TRUE(chunks.empty());
+  EXPECT_EQ(engine->take(late).tokens, toy::greedy_after(toy::prompt(3, 2), 5));
+}
+
+TEST_F(EngineTest, GreedyRequestsBringBackOnlyTheirTokens) {
+  load({.sequences = 3});
+  for (int i = 0; i < 3; ++i) engine->submit({toy::prompt(9, i), greedy(20)});
+  device.downloaded_bytes = 0;
+  drain();
+  EXPECT_EQ(device.downloaded_bytes, sizeof(Token) * 3 * 20);
+}
+
+TEST_F(EngineTest, LogprobsAreTheModelsOwn) {
+  load();
+  std::vector<Token> tokens = toy::prompt(5);
+  GenerateOptions options{.sampling = {.temperature = 2, .logit_bias = {{'q', 5}}}, .max_tokens = 20, .logprobs = 3};
+  options.on_token = [&](const TokenEvent& event) {
+    std::vector<float> logits = toy::logits_after(tokens);
+    double total = 0;
+    for (const float logit : logits) total += std::exp(logit);
+    EXPECT_NEAR(event.logprob, logits[event.token] - std::log(total), 1e-4);
+    ASSERT_EQ(event.top_logprobs.size(), 3);
+    for (const auto [token, logprob] : event.top_logprobs) {
+      EXPECT_EQ(token, std::ranges::max_element(logits) - logits.begin());
+      EXPECT_NEAR(logprob, std::exchange(logits[token], -INFINITY) - std::log(total), 1e-4);
+    }
+    tokens.push_back(event.token);
   };
-  EXPECT_EQ(reused(), 0);
-  EXPECT_EQ(reused(), 29);
-  request.prompt[13] = 'Z';
-  EXPECT_EQ(reused(), 13);
-  engine->generate({toy::prompt(3), greedy(10)});
-  EXPECT_EQ(reused(), 29);
-  engine->generate({toy::prompt(3), greedy(60)});
-  EXPECT_EQ(reused(), 0);
-  engine->forget(request.conversation);
+  engine->generate({tokens, options});
+  EXPECT_EQ(tokens.size(), 25);
+}
+
+TEST_F(EngineTest, JsonEndsTheRequestAsItCloses) {
+  load({}, toy::tokenizer());
+  GenerateOptions options{.sampling = {.seed = 1}, .json = JsonSchema(Json::parse(R"({"const": {"a": [1]}})"))};
+  const Completion completion = engine->generate({toy::prompt(5), options});
+  EXPECT_TRUE(completion.text.ends_with(R"({"a":[1]})")) << completion.text;
+  EXPECT_EQ(completion.finish_reason, FinishReason::kStop);
+  options.json = JsonSchema(Json::parse(R"({"const": "é"})"));
+  EXPECT_ERROR(engine->generate({toy::prompt(5), options}), "no token for the text");
   EXPECT_TRUE(all_pages_free());
 }
 

@@ -17,6 +17,13 @@ std::vector<float> random_logits(int count, uint64_t seed) {
   return logits;
 }
 
+// Far apart, so that they fall in several of the sampler's blocks.
+std::vector<float> spread_out(const std::vector<float>& logits) {
+  std::vector<float> wide(logits.size() * 13, -INFINITY);
+  for (size_t i = 0; i < logits.size(); ++i) wide[i * 13] = logits[i];
+  return wide;
+}
+
 // The plain way, with a sort.
 std::vector<double> probabilities(const std::vector<float>& logits, const SamplingOptions& options) {
   std::vector<int> order(logits.size());
@@ -40,7 +47,10 @@ TEST(Sampler, DrawsFromTheFilteredDistribution) {
   constexpr int kDraws = 20000;
   const std::vector<SamplingOptions> cases = {{},
                                               {.temperature = 0.5},
+                                              {.top_k = 2},
                                               {.top_k = 5},
+                                              {.top_k = 100},
+                                              {.temperature = 4, .top_p = 0.1F},
                                               {.top_k = 1000},
                                               {.temperature = 2, .top_p = 0.6F},
                                               {.top_p = 0.95F},
@@ -49,7 +59,7 @@ TEST(Sampler, DrawsFromTheFilteredDistribution) {
   Sampler sampler;
   Random random(1);
   for (size_t i = 0; i < cases.size(); ++i) {
-    const std::vector<float> logits = random_logits(61, i);
+    const std::vector<float> logits = spread_out(random_logits(61, i));
     std::vector<int> counts(logits.size());
     for (int draw = 0; draw < kDraws; ++draw) ++counts[sampler.sample(logits, cases[i], {}, random)];
     const std::vector<double> expected = probabilities(logits, cases[i]);
@@ -61,11 +71,11 @@ TEST(Sampler, DrawsFromTheFilteredDistribution) {
 }
 
 std::set<Token> outcomes(const std::vector<float>& logits, const SamplingOptions& options,
-                         const std::vector<Token>& history = {}) {
+                         const std::vector<Token>& history = {}, size_t prompt_size = 0) {
   Sampler sampler;
   Random random(1);
   std::set<Token> seen;
-  for (int draw = 0; draw < 200; ++draw) seen.insert(sampler.sample(logits, options, history, random));
+  for (int draw = 0; draw < 200; ++draw) seen.insert(sampler.sample(logits, options, {history, prompt_size}, random));
   return seen;
 }
 
@@ -88,6 +98,22 @@ TEST(Sampler, ThePenaltyAppliesOnceToEachSeenToken) {
   EXPECT_FALSE(is_plain_greedy(options));
 }
 
+TEST(Sampler, PresenceAndFrequencyCountOnlyTheOutput) {
+  const SamplingOptions presence{.temperature = 0, .presence_penalty = 1};
+  EXPECT_EQ(outcomes({4, 3.5}, presence, {0}), std::set{1});
+  EXPECT_EQ(outcomes({4, 3.5}, presence, {0}, 1), std::set{0});
+  EXPECT_EQ(outcomes({4, 2.5}, presence, {0, 0, 0}), std::set{0});
+  const SamplingOptions frequency{.temperature = 0, .frequency_penalty = 1};
+  EXPECT_EQ(outcomes({4, 2.5}, frequency, {0, 0}), std::set{1});
+  EXPECT_EQ(outcomes({4, 2.5}, frequency, {0, 0}, 1), std::set{0});
+  EXPECT_FALSE(is_plain_greedy(presence) || is_plain_greedy(frequency));
+}
+
+TEST(Sampler, ABiasBansOrForcesAToken) {
+  EXPECT_EQ(outcomes({1, 1, 1}, {.logit_bias = {{1, -100}}}), (std::set{0, 2}));
+  EXPECT_EQ(outcomes({9, -9, 9}, {.logit_bias = {{1, 100}}}), std::set{1});
+}
+
 TEST(Sampler, BrokenLogitsAreAnError) {
   for (const float temperature : {0.0F, 1.0F}) {
     for (const float broken : {NAN, -NAN, INFINITY}) {
@@ -107,7 +133,7 @@ TEST(Sampler, ASeedGivesTheSameTokensEverywhere) {
   Random random(42);
   std::vector<Token> tokens(4);
   for (Token& token : tokens) token = sampler.sample(logits, {.temperature = 0.7F, .top_p = 0.9F}, {}, random);
-  EXPECT_EQ(tokens, (std::vector{95191, 20295, 35711, 44262}));
+  EXPECT_EQ(tokens, (std::vector{95186, 20331, 35733, 44275}));
 }
 
 TEST(Sampler, NamesAnOptionOutOfRange) {
@@ -115,6 +141,8 @@ TEST(Sampler, NamesAnOptionOutOfRange) {
   EXPECT_ERROR(check_sampling({.temperature = NAN}), "temperature is nan");
   EXPECT_ERROR(check_sampling({.top_k = -1}), "top-k is -1");
   EXPECT_ERROR(check_sampling({.min_p = 2}), "min-p is 2");
+  EXPECT_ERROR(check_sampling({.presence_penalty = 3}), "presence-penalty is 3");
+  EXPECT_ERROR(check_sampling({.logit_bias = {{0, NAN}}}), "logit bias is nan");
 }
 
 }  // namespace

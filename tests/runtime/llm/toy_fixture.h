@@ -24,6 +24,13 @@ class ToyFixture : public ::testing::Test {
     engine.emplace(*model, std::move(tokenizer));
   }
 
+  void drain() {
+    for (int steps = 0; !engine->idle(); ++steps) {
+      ASSERT_LT(steps, 10000);
+      engine->step();
+    }
+  }
+
   // From now on, notes the size of each prefill and each decode.
   void watch() {
     device.on_launch = [this](const std::string& entry, int64_t groups) {
@@ -38,6 +45,7 @@ class ToyFixture : public ::testing::Test {
   toy::Blueprint blueprint = toy::blueprint();
   toy::FakeDevice device;
   std::optional<Model> model;
+  std::optional<Model> draft;
   std::optional<Engine> engine;
   std::vector<int> chunks;
   std::vector<int> batches;
