@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/settings.h"
+#include "runtime/llm/engine.h"
 #include "support/error.h"
 
 namespace treadle::cli {
@@ -25,6 +26,14 @@ struct ModelFlags {
   int context = 0;
   int threads = 0;
   bool random_weights = false;
+  std::string draft;
+  bool draft_ngrams = false;
+  int draft_tokens = runtime::kDefaultGuesses;
+};
+
+struct ServiceFlags {
+  int cache_tokens = 0;  // 0: suits the device
+  int max_queue = 256;
 };
 
 struct Arguments {
@@ -72,6 +81,13 @@ struct Arguments {
     std::string text_file;
     std::string chat_file;
   } tokenize;
+  struct Serve {
+    std::string host = "127.0.0.1";
+    int port = 8000;
+    std::string api_key;
+    std::vector<std::string> origins;
+    ServiceFlags limits;
+  } serve;
   struct Inspect {
     std::string extract_folder;
     std::string ir_stage;

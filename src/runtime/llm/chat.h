@@ -32,13 +32,14 @@ class Chat {
   explicit Chat(Engine& engine, std::string system = {}, Notice notice = {});
   Chat(const Chat&) = delete;
   Chat& operator=(const Chat&) = delete;
-  ~Chat();
 
   // Drops the oldest turns first if the context has too little room for a reply. An interrupted reply is kept as far
   // as it got. One that fails, or is interrupted before its first token, leaves the conversation as it was.
   Completion reply(std::string_view message, const GenerateOptions& options);
   // Forgets the turns and the statistics, but not the system message.
   void reset();
+  // Replaces the system message and the turns. The statistics stay.
+  void set_history(std::string system, std::vector<ChatTurn> turns);
 
   std::span<const ChatTurn> turns() const { return turns_; }
   const ChatStats& stats() const { return stats_; }
@@ -50,7 +51,6 @@ class Chat {
   ChatTemplate template_;
   std::string system_;
   Notice notice_;
-  ConversationId conversation_;
   std::vector<ChatTurn> turns_;
   ChatStats stats_;
 };
