@@ -15,11 +15,13 @@ struct DotInstruction {
   std::string_view name;
   std::string_view feature;  // empty if every target can at least emulate it
   int64_t depth = 4;
+  int64_t tokens = 1;  // with more, its lanes are that many tokens by a vector of rows
 };
 
 // The best first.
 std::span<const DotInstruction> dot_instructions();
-const DotInstruction& best_dot_instruction(const Target& target);
+// Among those that fit a tile of that many tokens.
+const DotInstruction& best_dot_instruction(const Target& target, int64_t tokens = 1);
 
 // The best first.
 std::span<const ir::MatrixInstruction> matrix_instructions();

@@ -19,7 +19,7 @@ struct CpuLevel {
   int vector_registers;
 };
 
-// Fastest first.
+// Of each architecture, fastest first.
 std::vector<CpuLevel> cpu_levels() {
   const auto with = [](Features features, const Features& more) {
     features.insert(more.begin(), more.end());
@@ -31,7 +31,10 @@ std::vector<CpuLevel> cpu_levels() {
           {"cpu:x86-64-v4", v4, 16, 32},
           {"cpu:x86-64-v3-vnni", with(v3, {"avxvnni"}), 8, 16},
           {"cpu:x86-64-v3", v3, 8, 16},
-          {"cpu:x86-64", {"x86-64"}, 4, 16}};
+          {"cpu:x86-64", {"x86-64"}, 4, 16},
+          {"cpu:aarch64-i8mm", {"aarch64", "dotprod", "i8mm"}, 4, 32},
+          {"cpu:aarch64-dot", {"aarch64", "dotprod"}, 4, 32},
+          {"cpu:aarch64-neon", {"aarch64"}, 4, 32}};
 }
 
 Target cpu_target(const CpuLevel& level) {
@@ -44,14 +47,18 @@ Target cpu_target(const CpuLevel& level) {
           .vector_registers = level.vector_registers};
 }
 
-std::vector<Target> cpu_targets() {
+std::vector<Target> cpu_targets(const std::string& architecture) {
   std::vector<Target> targets;
-  for (const CpuLevel& level : cpu_levels()) targets.push_back(cpu_target(level));
+  for (const CpuLevel& level : cpu_levels()) {
+    if (level.features.contains(architecture)) targets.push_back(cpu_target(level));
+  }
   return targets;
 }
 
-constexpr std::array<std::pair<const char*, const char*>, 3> kAliases = {
-    {{"rx7900xtx", "rocm:gfx1100"}, {"mi300x", "rocm:gfx942"}, {"steamdeck", "vulkan:steamdeck"}}};
+constexpr std::array<std::pair<const char*, const char*>, 4> kAliases = {{{"rx7900xtx", "rocm:gfx1100"},
+                                                                          {"mi300x", "rocm:gfx942"},
+                                                                          {"steamdeck", "vulkan:steamdeck"},
+                                                                          {"phone", "vulkan:phone"}}};
 
 }  // namespace
 
@@ -77,24 +84,31 @@ Target target_for(const runtime::DeviceInfo& device) {
   for (const CpuLevel& level : cpu_levels()) {
     if (std::ranges::includes(device.features, level.features)) return cpu_target(level);
   }
-  fail("the compiler has no target for ", device.name, "; on a CPU it supports x86-64");
+  fail("the compiler has no target for ", device.name, "; on a CPU it supports x86-64 and AArch64");
 }
 
 std::vector<Target> targets_named(const std::string& name) {
   std::string wanted = lowercase(name);
   // A bare driver name stands for enough targets that the package runs on any such device.
-  if (wanted == "cpu") return cpu_targets();
+  if (wanted == "cpu") return cpu_targets("x86-64");
   if (wanted == "vulkan") return portable_vulkan_targets();
   if (wanted == "rocm") return rocm_targets();
   if (wanted == "cuda") return {cuda_targets().front()};
 
-  std::vector<std::string> names = {"cpu", "vulkan", "rocm", "cuda"};
+  std::vector<std::string> names = {"cpu", "vulkan", "rocm", "cuda", "cpu:aarch64", "vulkan:phone"};
   for (const auto& [alias, full_name] : kAliases) {
     if (wanted == alias) wanted = full_name;
     names.emplace_back(alias);
   }
-  for (const auto& family :
-       {cpu_targets(), portable_vulkan_targets(), {steam_deck_target()}, rocm_targets(), cuda_targets()}) {
+  if (wanted == "cpu:aarch64") return cpu_targets("aarch64");
+  if (wanted == "vulkan:phone") return phone_targets();
+  for (const auto& family : {cpu_targets("x86-64"),
+                             cpu_targets("aarch64"),
+                             portable_vulkan_targets(),
+                             phone_targets(),
+                             {steam_deck_target()},
+                             rocm_targets(),
+                             cuda_targets()}) {
     for (const Target& target : family) {
       if (target.name == wanted) return {target};
       names.push_back(target.name);

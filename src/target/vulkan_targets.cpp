@@ -38,6 +38,25 @@ std::vector<Target> portable_vulkan_targets() {
            .max_shared_bytes = 16384}};
 }
 
+// A phone's GPU has few cores, small groups and little shared memory. Adreno's subgroups are 64 wide, and Mali's 16.
+std::vector<Target> phone_targets() {
+  Target baseline = portable_vulkan_targets().back();
+  baseline.name = "vulkan:phone-baseline";
+  baseline.compute_units = 6;
+  std::vector<Target> targets;
+  for (const int lanes : {64, 16}) {
+    Target& target = targets.emplace_back(baseline);
+    target.name = cat("vulkan:phone-", lanes);
+    target.features = {cat("subgroup-", lanes), "storage8", "storage16"};
+    if (lanes == 16) target.features.insert("int8-dot");  // not every Adreno driver says that it is fast
+    target.subgroup_size = lanes;
+    target.max_threads = 256;
+    target.max_shared_bytes = 32768;
+  }
+  targets.push_back(baseline);
+  return targets;
+}
+
 // It asks for nothing that NVIDIA's GPUs lack, so that its packages can be checked on one.
 Target steam_deck_target() {
   return {.name = "vulkan:steamdeck",

@@ -3,7 +3,7 @@ find_package(LLVM 21.1 CONFIG REQUIRED)
 find_library(LLD_ELF_LIBRARY liblldELF.a HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_library(LLD_COMMON_LIBRARY liblldCommon.a HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 
-set(used_targets X86 AMDGPU NVPTX)
+set(used_targets X86 AArch64 AMDGPU NVPTX)
 llvm_map_components_to_libnames(llvm_libraries passes lto option ${used_targets})
 
 # lld's own CMake targets pull in the shared LLVM, and two LLVMs in one process crash.

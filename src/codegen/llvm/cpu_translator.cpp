@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/linear.h"
+#include "ir/rewrite.h"
 #include "support/error.h"
 
 namespace treadle::codegen::llvm_ir {
@@ -24,6 +25,7 @@ void CpuTranslator::emit_vector_loop(const ir::Loop& loop) {
   const std::optional<int64_t> extent = ir::as_integer(loop.extent);
   if (!extent || *extent < 1) fail("vector loop ", loop.name(), " needs a constant, positive extent");
   lanes_ = static_cast<int>(*extent);
+  lane_variable_ = loop.name();
   set_variable(loop.name(), lanes_ == 1 ? build().integer(0) : build().integers(run_of(0, lanes_)));
   cache().enter_branch();
   emit(loop.body);
@@ -98,6 +100,34 @@ Value CpuTranslator::reduce_lanes(const ir::Node& node) {
     value = combine(node.reducer, low, build().slice(value, width, width));
   }
   return value;
+}
+
+ir::Expr CpuTranslator::in_lane(const ir::Expr& expr, int lane) const {
+  return substitute(expr, {{lane_variable_, lane}});
+}
+
+// Under a mask, the lane that would load a token's word for the others may be idle.
+bool CpuTranslator::is_tile(const ir::Node& dot) const {
+  if (lanes_ != DotTile::kLanes || mask_ != nullptr) return false;
+  for (size_t i = 0; i < dot.args.size(); ++i) {
+    for (int lane = DotTile::kLanes - 1; lane > 0; --lane) {
+      const int row = lane % DotTile::kRows;
+      if (in_lane(dot.args[i], lane)->id != in_lane(dot.args[i], i % 2 == 0 ? row : lane - row)->id) return false;
+    }
+  }
+  return true;
+}
+
+Value CpuTranslator::add_dot(Value sum, const ir::Node& dot) {
+  const auto unsigned_words = [&](size_t pair) {
+    return build().slice(build().splat(value_of(dot.args[2 * pair]), lanes_), 0, DotTile::kRows);
+  };
+  const auto signed_word = [&](size_t pair, int token) {
+    return value_of(in_lane(dot.args[2 * pair + 1], token * DotTile::kRows));
+  };
+  const DotTile tile{static_cast<int>(dot.args.size() / 2), unsigned_words, signed_word};
+  Value tiled = is_tile(dot) ? instructions().add_tile_of_dots(sum, tile) : nullptr;
+  return tiled != nullptr ? tiled : Translator::add_dot(sum, dot);
 }
 
 Value CpuTranslator::multiply_matrices(const ir::Node& node) { fail("a CPU has no instruction ", node.name); }

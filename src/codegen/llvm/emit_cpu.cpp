@@ -1,7 +1,9 @@
 #include "codegen/llvm/emit_cpu.h"
 
+#include <memory>
 #include <vector>
 
+#include "codegen/llvm/aarch64.h"
 #include "codegen/llvm/cpu_translator.h"
 #include "codegen/llvm/link.h"
 #include "codegen/llvm/x86.h"
@@ -18,6 +20,11 @@ int64_t scratch_bytes_of(const ir::Buffer& buffer) {
   return buffer.scope == ir::Scope::kShared ? round_up(buffer.bytes(), 64) : 0;
 }
 
+std::unique_ptr<llvm_ir::InstructionSet> instructions_of(Builder& build, const target::Target& target) {
+  if (target.has("aarch64")) return std::make_unique<llvm_ir::Aarch64>(build, target);
+  return std::make_unique<llvm_ir::X86>(build, target);
+}
+
 // The work is in a function of its own, because LLVM best understands that pointers do not overlap when they are
 // parameters. It takes the arguments, the shared buffers, the scalars, and the range of groups.
 Value define_body(Builder& build, const ir::Kernel& kernel, const target::Target& target) {
@@ -31,8 +38,8 @@ Value define_body(Builder& build, const ir::Kernel& kernel, const target::Target
   LLVMSetLinkage(function, LLVMInternalLinkage);
   for (unsigned i = 1; i <= pointers; ++i) build.add_attribute(function, i, "noalias");
 
-  llvm_ir::X86 instructions(build, target);
-  llvm_ir::CpuTranslator translator(build, instructions, kernel);
+  const auto instructions = instructions_of(build, target);
+  llvm_ir::CpuTranslator translator(build, *instructions, kernel);
   unsigned next = kernel.argument_count();
   for (const ir::Buffer& buffer : kernel.buffers) {
     if (buffer.scope == ir::Scope::kShared) translator.place_buffer(buffer.name, LLVMGetParam(function, next++));
@@ -78,12 +85,13 @@ void define_entry(Builder& build, const ir::Kernel& kernel, Value body) {
 
 std::string emit(const ir::Kernel& kernel, const target::Target& target, llvm_ir::CodeForm form) {
   try {
-    if (target.is_gpu() || target.has("aarch64")) fail("the CPU back end generates only x86-64 code");
+    if (target.is_gpu()) fail("the CPU back end generates only x86-64 and AArch64 code");
     if (kernel.stage != ir::Stage::kPerLane) fail("it must be lowered to a per-lane kernel first");
     if (kernel.threads != 1) fail("a group on the CPU has one thread, not ", kernel.threads);
     Builder build(kernel.name);
     define_entry(build, kernel, define_body(build, kernel, target));
-    return compile(build, llvm_ir::x86_machine(target), form);
+    return compile(build, target.has("aarch64") ? llvm_ir::aarch64_machine(target) : llvm_ir::x86_machine(target),
+                   form);
   } catch (const Error& error) {
     fail("kernel ", kernel.name, " cannot be compiled for ", target.name, ": ", error.what());
   }

@@ -1,4 +1,4 @@
-// The CPU back end: per-lane kernels to x86-64 code. Every function here may be called from several threads.
+// The CPU back end: per-lane kernels to x86-64 or AArch64 code. Any function here may be called from several threads.
 //
 // A kernel becomes a function of its name, with the signature that runtime::KernelInfo gives. It runs the groups of
 // its range in order, on one thread, and calls no library.

@@ -56,6 +56,14 @@ Value InstructionSet::float_to_half(Value value) {
   return b.cast(LLVMTrunc, b.binary(LLVMOr, result, sign), b.integer_type(16));
 }
 
+Value InstructionSet::convert_half(Value half) {
+  return build_.cast(LLVMFPExt, build_.reinterpret(half, build_.f16_type()), build_.f32_type());
+}
+
+Value InstructionSet::convert_to_half(Value value) {
+  return build_.reinterpret(build_.cast(LLVMFPTrunc, value, build_.f16_type()), build_.integer_type(16));
+}
+
 Value InstructionSet::floats_to_halves(Value low, Value high) {
   const auto bits = [&](Value value) { return build_.cast(LLVMZExt, float_to_half(value), build_.integer_type(32)); };
   Value low_bits = bits(low);

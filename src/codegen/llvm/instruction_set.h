@@ -22,6 +22,16 @@ struct DotProduct {
   std::function<Words(int pair)> words;
 };
 
+// The operands of an ir::Op::kDot whose lanes are a tile: lane 4 * token + row has that row's unsigned bytes and that
+// token's signed ones.
+struct DotTile {
+  static constexpr int kRows = 4;
+  static constexpr int kLanes = 2 * kRows;
+  int pairs = 0;
+  std::function<Value(int pair)> unsigned_words;  // one for each row
+  std::function<Value(int pair, int token)> signed_word;
+};
+
 class InstructionSet {
  public:
   explicit InstructionSet(Builder& builder) : build_(builder) {}
@@ -41,10 +51,15 @@ class InstructionSet {
   virtual Value fma(Value a, Value b, Value c);
   // `sum` plus the product. Scalars and vectors may mix.
   virtual Value add_dot(Value sum, const DotProduct& dot) = 0;
+  // As add_dot, or null if no instruction gains from the tile.
+  virtual Value add_tile_of_dots(Value /*sum*/, const DotTile& /*tile*/) { return nullptr; }
   virtual void barrier() = 0;
 
  protected:
   Builder& build() const { return build_; }
+  // For a processor that converts halves itself.
+  Value convert_half(Value half);
+  Value convert_to_half(Value value);
 
  private:
   Builder& build_;

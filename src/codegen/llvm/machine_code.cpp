@@ -59,9 +59,10 @@ class Llvm {
   Llvm() {
     for (const auto start :
          {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter,
-          LLVMInitializeAMDGPUTargetInfo, LLVMInitializeAMDGPUTarget, LLVMInitializeAMDGPUTargetMC,
-          LLVMInitializeAMDGPUAsmPrinter, LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget,
-          LLVMInitializeNVPTXTargetMC, LLVMInitializeNVPTXAsmPrinter}) {
+          LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
+          LLVMInitializeAArch64AsmPrinter, LLVMInitializeAMDGPUTargetInfo, LLVMInitializeAMDGPUTarget,
+          LLVMInitializeAMDGPUTargetMC, LLVMInitializeAMDGPUAsmPrinter, LLVMInitializeNVPTXTargetInfo,
+          LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC, LLVMInitializeNVPTXAsmPrinter}) {
       start();
     }
   }

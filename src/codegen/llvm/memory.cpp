@@ -1,6 +1,7 @@
 #include "codegen/llvm/memory.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ir/walk.h"
 #include "support/arithmetic.h"
@@ -36,6 +37,11 @@ bool is_dense(const std::vector<int>& offsets) {
   if (offsets.empty()) return false;
   const auto [low, high] = std::ranges::minmax(offsets);
   return int64_t{high} - low < kWidestShuffledStride * std::ssize(offsets);
+}
+
+// As when lanes are tokens by rows, and read what depends on the token alone.
+bool repeats_a_few(const std::vector<int>& offsets) {
+  return !offsets.empty() && std::set(offsets.begin(), offsets.end()).size() * 4 <= offsets.size();
 }
 
 }  // namespace
@@ -155,6 +161,7 @@ Value Memory::load_lanes(const Access& access) {
   if (has_fixed_registers(access, offsets)) return load_registers(access, offsets);
   if (access.mask == nullptr && is_run(offsets)) return load_run(access, offsets[0], lanes);
   if (access.mask == nullptr && is_dense(offsets)) return load_and_shuffle(access, offsets);
+  if (access.mask == nullptr && repeats_a_few(offsets)) return load_and_repeat(access, offsets);
 
   if (is_run(offsets)) prefetch(access, offsets[0], lanes);
   Type type = vector_of(element_type(access.type), lanes);
@@ -192,6 +199,16 @@ Value Memory::load_and_shuffle(const Access& access, Offsets offsets) {
   for (int& offset : offsets) offset += (offset - low < whole_pieces_end ? 0 : overlap) - low;
   Value all = build_.concatenate(pieces);
   return build_.shuffle(all, LLVMGetPoison(LLVMTypeOf(all)), offsets);
+}
+
+Value Memory::load_and_repeat(const Access& access, const Offsets& offsets) {
+  std::map<int, Value> loaded;
+  std::vector<Value> lanes;
+  for (const int offset : offsets) {
+    if (!loaded.contains(offset)) loaded[offset] = load_run(access, offset, 1);
+    lanes.push_back(loaded[offset]);
+  }
+  return build_.gather(lanes);
 }
 
 void Memory::store(Access access, Value value) {

@@ -60,6 +60,7 @@ class Memory {
   Value load_run(const Access& access, int64_t offset, int count);
   Value load_lanes(const Access& access);
   Value load_registers(const Access& access, const Offsets& offsets);
+  Value load_and_repeat(const Access& access, const Offsets& offsets);
   Value load_and_shuffle(const Access& access, Offsets offsets);
   void store_lanes(const Access& access, Value value);
   void store_each(const Access& access, const Offsets& offsets, Value value);

@@ -223,13 +223,15 @@ Value Translator::sum_with_dots(const ir::Expr& expr) {
     }
   }
   if (sum == nullptr) sum = build_.integer(0);
-  for (const ir::Expr& dot : dots) {
-    const auto words = [&](size_t pair) {
-      return DotProduct::Words{value_of(dot->args[2 * pair]), value_of(dot->args[2 * pair + 1])};
-    };
-    sum = instructions_.add_dot(sum, {static_cast<int>(dot->args.size() / 2), dot->integer, words});
-  }
+  for (const ir::Expr& dot : dots) sum = add_dot(sum, *dot);
   return sum;
+}
+
+Value Translator::add_dot(Value sum, const ir::Node& dot) {
+  const auto words = [&](size_t pair) {
+    return DotProduct::Words{value_of(dot.args[2 * pair]), value_of(dot.args[2 * pair + 1])};
+  };
+  return instructions_.add_dot(sum, {static_cast<int>(dot.args.size() / 2), dot.integer, words});
 }
 
 }  // namespace treadle::codegen::llvm_ir

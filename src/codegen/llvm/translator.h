@@ -36,11 +36,13 @@ class Translator {
   virtual void write(const ir::Store& store, const std::vector<Value>& values) = 0;
   virtual Value reduce_lanes(const ir::Node& node) = 0;
   virtual Value multiply_matrices(const ir::Node& node) = 0;
+  virtual Value add_dot(Value sum, const ir::Node& dot);
   virtual void emit_loop(const ir::Loop& loop);
   virtual void emit_barrier(const ir::Barrier& barrier);
   virtual void emit_when(const ir::When& when);
 
   Builder& build() const { return build_; }
+  InstructionSet& instructions() const { return instructions_; }
   ValueCache<Value>& cache() { return cache_; }
   const Variable& variable(const std::string& name) const;
   void forget_variable(const std::string& name) { variables_.erase(name); }

@@ -42,15 +42,11 @@ X86::X86(Builder& builder, const target::Target& target)
     : InstructionSet(builder), target_(target), integer_lanes_(integer_lanes_of(target)), has_vnni_(has_vnni(target)) {}
 
 Value X86::half_to_float(Value half) {
-  if (!target_.has("f16c")) return InstructionSet::half_to_float(half);
-  Builder& b = build();
-  return b.cast(LLVMFPExt, b.reinterpret(half, LLVMHalfTypeInContext(b.context())), b.f32_type());
+  return target_.has("f16c") ? convert_half(half) : InstructionSet::half_to_float(half);
 }
 
 Value X86::float_to_half(Value value) {
-  if (!target_.has("f16c")) return InstructionSet::float_to_half(value);
-  Builder& b = build();
-  return b.reinterpret(b.cast(LLVMFPTrunc, value, LLVMHalfTypeInContext(b.context())), b.integer_type(16));
+  return target_.has("f16c") ? convert_to_half(value) : InstructionSet::float_to_half(value);
 }
 
 Value X86::round(Value value) {

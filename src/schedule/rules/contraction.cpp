@@ -45,16 +45,19 @@ std::vector<Names> split_tokens(Scheduler& s, const Roles& roles, const std::vec
 
 // Unrolls one group's integer sums into dot instructions, on `lanes` rows at a time.
 void schedule_dots(Scheduler& s, const Name& dots, int64_t lanes, int64_t lane_bytes) {
-  const target::DotInstruction& instruction = best_dot_instruction(s.target);
   const Roles r = roles_of(s, dots, true);
+  const target::DotInstruction& instruction = best_dot_instruction(s.target, r.token.empty() ? 1 : s.extent(r.token));
   const Names k = s->split(r.depth, {instruction.depth});
   const Names rows = s->split(r.row, {lanes});
+  const bool is_tiled = instruction.tokens > 1;
+  const Names tokens = is_tiled ? s->split(r.token, {instruction.tokens}) : r.tokens();
+  const Names across = is_tiled ? Names{tokens[1], rows[1]} : Names{rows[1]};
   const Names outer = r.batch + Names{r.group};
-  const Names tile = r.tokens() + Names{rows[0]};
+  const Names tile = (is_tiled ? Names{tokens[0]} : tokens) + Names{rows[0]};
   // A CPU goes round the tile for each word of weights, so that no sum waits for itself.
-  s->reorder(outer + (lanes > 1 ? Names{k[0]} + tile : tile + Names{k[0]}) + Names{rows[1], k[1]});
+  s->reorder(outer + (lanes > 1 ? Names{k[0]} + tile : tile + Names{k[0]}) + across + Names{k[1]});
   s->unroll(outer + tile + k);
-  s.to_lanes(rows[1]);
+  s.to_lanes(is_tiled ? s->fuse(across) : rows[1]);
   s.pack_operands(dots, [=](const ir::Buffer&) { return lane_bytes; });
   s->tensorize(k[1], Name(instruction.name));
 }

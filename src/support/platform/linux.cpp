@@ -125,8 +125,9 @@ std::vector<int> allowed_processors() {
 std::set<std::string> arm_extensions() {
   std::set<std::string> extensions;
 #ifdef __aarch64__
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) extensions.insert("dotprod");
-  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) extensions.insert("i8mm");
+  // HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not name.
+  if ((getauxval(AT_HWCAP) >> 20U & 1U) != 0) extensions.insert("dotprod");
+  if ((getauxval(AT_HWCAP2) >> 13U & 1U) != 0) extensions.insert("i8mm");
 #endif
   return extensions;
 }
