@@ -163,6 +163,11 @@ void add_compile(CLI::App& command, Arguments& arguments) {
   add_path(command, "-o,--output", "DIR", "The package's folder", arguments.compile.output)->required();
   add_target(command, "cpu, cpu:x86-64-v3, vulkan, ...; may be repeated (default: the kind of --device)",
              arguments.targets);
+  add_value(command, "--emit", "KIND", "Also write the CPU's kernels as a shared or static library; may be repeated",
+            [&arguments](const std::string& text) {
+              const std::string& kind = arguments.compile.emit.emplace_back(lowercase(text));
+              if (kind != "shared" && kind != "static") fail("expected shared or static");
+            });
   add_compile_flags(command, arguments.model);
 }
 

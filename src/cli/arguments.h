@@ -53,6 +53,7 @@ struct Arguments {
   } generate;
   struct Compile {
     std::string output;
+    std::vector<std::string> emit;
   } compile;
   struct Bench {
     int prefill = 512;

@@ -3,22 +3,29 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_source.h"
+#include "compiler/emit_library.h"
 
 namespace treadle::cli {
 
 void run_compile(const Arguments& arguments) {
   const std::string& folder = arguments.compile.output;
   std::vector<std::string> targets = arguments.targets;
-  if (targets.empty()) targets.push_back(default_target(arguments.model));
-  compiler::compile_package(fetch_checkpoint(arguments.model), targets, compiler_options(arguments.model), folder);
+  const bool links = !arguments.compile.emit.empty();
+  if (targets.empty())
+    targets.push_back(links && arguments.model.device == "auto" ? "cpu" : default_target(arguments.model));
+  compiler::Options options = compiler_options(arguments.model);
+  options.emit = arguments.compile.emit;
+  compiler::compile_package(fetch_checkpoint(arguments.model), targets, options, folder);
 
   // One name may have stood for several targets.
   std::vector<std::string> written;
   for (const auto& target : runtime::read_manifest(folder).targets) written.push_back(target.needs.name);
+  const std::vector<Path> emitted = compiler::emitted_files(folder);
   if (arguments.json) {
-    print_json({{"package", folder}, {"targets", written}});
+    print_json({{"package", folder}, {"targets", written}, {"link", emitted}});
   } else {
     note(cat("Wrote ", folder, " for ", join(written)));
+    if (links) note(cat("To link in: ", join(emitted)));
   }
 }
 

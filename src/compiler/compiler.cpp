@@ -4,12 +4,14 @@
 //   scheduled_model  a default schedule for each distinct kernel; one layout for each weight and cache
 //   build_library    pack kernels, lowering, code generation, memory planning
 //   write_package    weights, tokenizer, libraries, manifest
+//   emit_library     with --emit, the CPU's kernels as a library to link in
 #include "compiler/compiler.h"
 
 #include <algorithm>
 
 #include "compiler/device_target.h"
 #include "compiler/draft_folder.h"
+#include "compiler/emit_library.h"
 #include "compiler/kernel_set.h"
 #include "compiler/scheduled_model.h"
 #include "compiler/winners.h"
@@ -25,7 +27,7 @@ namespace fs = std::filesystem;
 
 bool belongs_in_package(const Path& relative) {
   return relative == "manifest.json" || relative == kWeightsFile || relative == runtime::kTokenizerFile ||
-         relative == "lib" ||
+         relative == "lib" || is_emitted(relative) ||
          (relative.parent_path() == "lib" && (relative.extension() == ".tlib" || relative == report_file(relative)));
 }
 
@@ -73,12 +75,14 @@ void compile_package(const Path& source, const std::vector<std::string>& names, 
     if (!tuned && (name == "vulkan" || name == "cuda" || name == "rocm")) tuned = tuned_device(name);
   }
   if (tuned) targets.insert(targets.begin(), device_target(*tuned));
+  if (!options.emit.empty()) check_linkable(targets);
   check_replaceable(folder);
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
   Model model(checkpoint, options, targets.front());
   DraftFolder draft(folder);
   const bool has_weights = assign_files(model, kWeightsFile, false);
   write_program(model, targets, draft.path(), options, tuned ? &*tuned : nullptr);
+  if (!options.emit.empty()) emit_libraries(draft.path(), folder, options.emit);
   if (has_weights && !options.code_only) write_weights(model, kWeightsFile, draft.path() / kWeightsFile, options);
   check_replaceable(folder);
   draft.commit();

@@ -14,7 +14,8 @@ struct Options {
   std::string quantization;  // empty: as stored
   std::string kv_cache;      // empty: f16, or f32 when the quantization is f32
   bool random_weights = false;
-  bool code_only = false;  // leaves out the weights, for a package that is only to be inspected
+  bool code_only = false;         // leaves out the weights, for a package that is only to be inspected
+  std::vector<std::string> emit;  // the kinds of model library to add: "shared", "static"
   // Receives one line for each slow step.
   std::function<void(std::string_view)> progress;
   // A larger matrix is split. Every Vulkan device allocates this much at once, so any package suits any device.

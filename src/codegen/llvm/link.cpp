@@ -1,6 +1,7 @@
 #include "codegen/llvm/link.h"
 
 #include <lld/Common/Driver.h>
+#include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Support/raw_ostream.h>
 
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "codegen/llvm/machine_code.h"
+#include "runtime/drivers/elf_header.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -69,13 +71,16 @@ class WorkFolder {
 
 }  // namespace
 
-std::string link_shared_object(std::span<const std::string> objects) {
+std::string link_shared_object(std::span<const std::string> objects, const std::string& soname) {
   if (objects.empty()) fail("a module needs at least one kernel");
   const WorkFolder folder;
   const Path output = folder.path() / "module.so";
   std::vector<std::string> inputs;
   for (const std::string& object : objects) inputs.push_back(folder.add(cat(inputs.size(), ".o"), object));
   std::vector<const char*> args = {"ld.lld", "-shared", "--no-undefined", "--threads=1", "-o", output.c_str()};
+  if (!soname.empty()) args.insert(args.end(), {"-soname", soname.c_str()});
+  // Many phones have that core.
+  if (runtime::elf_machine(objects[0]) == runtime::kElfAarch64) args.push_back("--fix-cortex-a53-843419");
   for (const std::string& input : inputs) args.push_back(input.c_str());
 
   std::string messages;
@@ -84,6 +89,14 @@ std::string link_shared_object(std::span<const std::string> objects) {
   with_llvm_to_itself([&] { result = lld::lldMain(args, stream, stream, {{lld::Gnu, &lld::elf::link}}); });
   if (result.retCode != 0) fail("the kernels could not be linked: ", messages);
   return read_file(output);
+}
+
+std::string archive_of(const std::string& object) {
+  const llvm::NewArchiveMember member(llvm::MemoryBufferRef(object, "kernels.o"));
+  auto archive = llvm::writeArchiveToBuffer(member, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+                                            /*Deterministic=*/true, /*Thin=*/false);
+  if (!archive) fail("the static library could not be made: ", llvm::toString(archive.takeError()));
+  return (*archive)->getBuffer().str();
 }
 
 }  // namespace treadle::codegen::llvm_ir
