@@ -58,8 +58,8 @@ TREADLE_API const char* treadle_version(void);
 TREADLE_API const char* treadle_last_error(void);
 
 /* A flag that calls watch if their options name it. Once raised it stays so, and so it also stops a call that has yet
- * to begin: make one for each piece of work. A call ends after its present token, or chunk of a prompt, and one that is
- * waiting for its turn stops waiting. On failure *cancellation is NULL. */
+ * to begin: make one for each piece of work. A call ends after its present token, chunk of a prompt or tensor of
+ * weights, and one that is waiting for its turn stops waiting. On failure *cancellation is NULL. */
 TREADLE_API treadle_status treadle_cancellation_create(treadle_cancellation** cancellation);
 TREADLE_API void treadle_cancellation_free(treadle_cancellation* cancellation);
 /* Raises the flag and returns at once. Safe in a signal handler. Accepts NULL. */
@@ -74,6 +74,7 @@ typedef struct treadle_model_options {
   /* The package's CPU kernels, linked into the program. No code of the package is then mapped for the CPU to run.
    * A shared model library must stay loaded while the model is in use. */
   const treadle_model_library* library;
+  const treadle_cancellation* cancellation; /* of the loading */
 } treadle_model_options;
 
 /* `options` may be NULL. On failure *model is NULL. */

@@ -31,12 +31,13 @@ if(NOT ANDROID)
   add_custom_command(
     OUTPUT ${static_runtime}
     COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -o runtime.o -Wl,--force-group-allocation,--strip-debug,--gc-sections
-            ${roots} $<TARGET_OBJECTS:treadle_c_api> ${archives} -l:libstdc++.a
+            -T ${CMAKE_CURRENT_SOURCE_DIR}/merge_sections.ld ${roots}
+            $<TARGET_OBJECTS:treadle_c_api> ${archives} -l:libstdc++.a
     COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=_Z* runtime.o
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=treadle_* --strip-unneeded runtime.o
     COMMAND ${CMAKE_COMMAND} -E rm -f ${static_runtime}
     COMMAND ${CMAKE_AR} rcs ${static_runtime} runtime.o
-    DEPENDS treadle_c_api $<TARGET_OBJECTS:treadle_c_api> ${parts}
+    DEPENDS treadle_c_api $<TARGET_OBJECTS:treadle_c_api> ${parts} merge_sections.ld
     COMMAND_EXPAND_LISTS VERBATIM)
   add_custom_target(treadle_runtimes ALL DEPENDS ${static_runtime} treadle_runtime)
   install(FILES ${static_runtime} TYPE LIB COMPONENT runtime)

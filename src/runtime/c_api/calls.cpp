@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdio>
 
+#include "support/cancellation.h"
+
 namespace treadle::runtime::c_api {
 namespace {
 
@@ -19,8 +21,10 @@ treadle_status report(treadle_status status, const char* message) noexcept {
 treadle_status report_exception() noexcept {
   try {
     throw;
-  } catch (const StatusError& error) {
-    return report(error.status, error.what());
+  } catch (const InvalidArgument& error) {
+    return report(TREADLE_INVALID_ARGUMENT, error.what());
+  } catch (const Cancelled&) {
+    return report(TREADLE_CANCELLED, "the call was cancelled");
   } catch (const std::bad_alloc&) {
     return report(TREADLE_FAILED, "out of memory");
   } catch (const std::exception& error) {

@@ -16,16 +16,14 @@ struct treadle_cancellation {
 
 namespace treadle::runtime::c_api {
 
-// A failure with another status than TREADLE_FAILED.
-class StatusError : public Error {
+class InvalidArgument : public Error {
  public:
-  StatusError(treadle_status status, const std::string& message) : Error(message), status(status) {}
-  treadle_status status;
+  using Error::Error;
 };
 
 template <typename... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
-  throw StatusError(TREADLE_INVALID_ARGUMENT, cat(parts...));
+  throw InvalidArgument(cat(parts...));
 }
 
 inline void require(bool given, std::string_view name) {
@@ -34,6 +32,11 @@ inline void require(bool given, std::string_view name) {
 
 inline bool is_cancelled(const treadle_cancellation* cancellation) {
   return cancellation != nullptr && cancellation->is_raised;
+}
+
+// For a CancellationScope.
+inline const std::atomic<bool>* flag_of(const treadle_cancellation* cancellation) {
+  return cancellation != nullptr ? &cancellation->is_raised : nullptr;
 }
 
 // Makes `message` this thread's last error.

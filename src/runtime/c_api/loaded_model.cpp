@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "runtime/c_api/calls.h"
+#include "support/cancellation.h"
 
 namespace treadle::runtime::c_api {
 namespace {
@@ -15,6 +16,7 @@ treadle_status load(const std::function<Package()>& open, const treadle_model_op
     *model = nullptr;
     const treadle_model_options chosen = read_options(options, {}, offsetof(treadle_model_options, library));
     if (chosen.context < 0 || chosen.threads < 0) refuse("context and threads must be 0 or more");
+    const CancellationScope scope(flag_of(chosen.cancellation));
     Package package = open();
     package.linked = reinterpret_cast<const LinkedCode*>(chosen.library);
     *model = new treadle_model{std::make_shared<LoadedModel>(package, chosen)};

@@ -5,6 +5,7 @@
 #include "runtime/c_api/calls.h"
 #include "runtime/c_api/loaded_model.h"
 #include "runtime/c_api/tensors.h"
+#include "support/cancellation.h"
 
 namespace treadle::runtime::c_api {
 namespace {
@@ -57,16 +58,11 @@ void write_row(const DLTensor& tensor, int64_t row, std::span<const float> value
   for (int64_t i = 0; i < std::ssize(values); ++i) std::memcpy(place + i * stride, &values[i], sizeof(float));
 }
 
-void check_cancellation(const treadle_cancellation* cancellation) {
-  if (is_cancelled(cancellation)) throw StatusError(TREADLE_CANCELLED, "the call was cancelled");
-}
-
 // Either output may be null.
-void compute_logits(Model& model, std::span<const Token> tokens, const DLTensor* all, const DLTensor* last,
-                    const treadle_cancellation* cancellation) {
+void compute_logits(Model& model, std::span<const Token> tokens, const DLTensor* all, const DLTensor* last) {
   Sequence sequence = model.new_sequence();
   for (size_t done = 0; done < tokens.size(); done = sequence.length()) {
-    check_cancellation(cancellation);
+    stop_if_cancelled();
     const size_t count = std::min<size_t>(model.chunk_tokens(sequence.length()), tokens.size() - done);
     const auto keep = [&](size_t index, std::span<const float> logits) {
       if (all != nullptr) write_row(*all, static_cast<int64_t>(done + index), logits);
@@ -103,8 +99,9 @@ void run(LoadedModel& loaded, std::span<const treadle_named_tensor> inputs, std:
   }
 
   const Turn turn = take_turn(loaded, options.cancellation);
-  check_cancellation(options.cancellation);
-  compute_logits(loaded.model, tokens, wanted[kLogits], wanted[kNextLogits], options.cancellation);
+  if (!turn) throw Cancelled();
+  const CancellationScope scope(flag_of(options.cancellation));
+  compute_logits(loaded.model, tokens, wanted[kLogits], wanted[kNextLogits]);
   for (auto& [given_at, tensor] : made) outputs[given_at].tensor = tensor.release();
 }
 
