@@ -1,6 +1,7 @@
 """Collects the licences of the toolchain's packages whose code we ship."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -17,13 +18,16 @@ recipe at https://github.com/conda-forge that built a package names its exact so
 
 """
 
+INSTALLED = re.compile(r"share/(licenses/.*|.*/LICEN[CS]E[^/]*)")
+
 Package = dict[str, Any]
 
 
-def licence_files(package: Package) -> dict[Path, Path]:
-    """By their relative paths. They stay in the package manager's cache, and are not installed."""
+def licence_files(package: Package, toolchain: Path) -> dict[Path, Path]:
+    """By their relative paths. Most stay in the package manager's cache, and are not installed."""
     folder = Path(package["extracted_package_dir"]) / "info/licenses"
-    return {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
+    installed = {Path(Path(name).name): toolchain / name for name in package["files"] if INSTALLED.fullmatch(name)}
+    return installed | {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
 
 
 def collect(toolchain: Path, files: list[str], names: list[str], folder: Path) -> None:
@@ -35,11 +39,10 @@ def collect(toolchain: Path, files: list[str], names: list[str], folder: Path) -
     for name in sorted(shipped):
         package = packages[name]
         index += f"{name} {package['version']} ({package['build']}): {package['license']}\n"
-        texts = licence_files(package)
+        texts = licence_files(package, toolchain)
         if "GCC-exception" in package["license"]:
             # GCC's packages have only the exception. Readline's licence is the GPL that it amends.
-            exception = Path("RUNTIME.LIBRARY.EXCEPTION")
-            texts = licence_files(packages["readline"]) | {exception: toolchain / "share/licenses/gcc" / exception}
+            texts |= licence_files(packages["readline"], toolchain)
         if not Path(package["extracted_package_dir"]).is_dir():
             print(
                 f"warning: the licence of {name} has left the package cache; do not publish this build", file=sys.stderr

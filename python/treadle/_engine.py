@@ -91,6 +91,9 @@ class BaseEngine:
         context: int | None = None,
         threads: int | None = None,
         cache_tokens: int | None = None,
+        draft: PathLike | None = None,
+        draft_ngrams: bool = False,
+        draft_tokens: int | None = None,
     ) -> None:
         """Loads the model, downloading and compiling it if need be. The arguments are `treadle serve`'s flags."""
         words = command_line(
@@ -102,6 +105,9 @@ class BaseEngine:
             context=context,
             threads=threads,
             cache_tokens=cache_tokens,
+            draft=None if draft is None else find_model(draft),
+            draft_ngrams=draft_ngrams,
+            draft_tokens=draft_tokens,
         )
         self._service = finish(_core.start_service(words))
         closed_at_exit.add(self._service)

@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <clocale>
 #include <cstdio>
-#include <cstdlib>
 
 #include "cli/parse.h"
+#include "cli/terminal_description.h"
 
 namespace treadle::cli {
 namespace {
@@ -20,14 +20,6 @@ constexpr int kHistoryLines = 1000;
 void use_utf8_characters() {
   std::setlocale(LC_CTYPE, "");
   if (std::string_view(nl_langinfo(CODESET)) != "UTF-8") std::setlocale(LC_CTYPE, "C.UTF-8");
-}
-
-// A bundled ncurses knows only one of the folders where systems describe their terminals.
-void use_system_terminals() {
-  const char* chosen = std::getenv("TERMINFO_DIRS");
-  // An empty entry stands for ncurses's own folder.
-  setenv("TERMINFO_DIRS",
-         cat(chosen != nullptr ? chosen : "", ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo").c_str(), 1);
 }
 
 const char* prompt(EditLine*) { return ">>> "; }
@@ -83,7 +75,7 @@ class LineReader::Editor {
 LineReader::LineReader() {
   if (isatty(STDIN_FILENO) == 0 || isatty(STDERR_FILENO) == 0) return;
   use_utf8_characters();
-  use_system_terminals();
+  use_system_terminal_description();
   editor_ = std::make_unique<Editor>();
 }
 

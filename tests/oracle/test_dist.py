@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from mock_hub import REPOSITORY, MockHub
 from story_chat import reference, said, write_chat_model
-from test_cli import Terminal
+from test_cli import Terminal, edit_json
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLCHAIN = Path(sys.base_prefix)
 PROMPT = "Once upon a time"
 GREEDY = ["--temperature", 0, "--max-tokens", 12]
+FOR_CPU = ["--target", "cpu:x86-64"]
 OF_DEV = ("CONDA_PREFIX", "PYTHONPATH", "PKG_CONFIG_PATH", "CCACHE_BASEDIR", "CCACHE_NOHASHDIR", "VK_")
 # Covers two folders, for this command alone.
 HIDE = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
@@ -182,6 +183,26 @@ def test_every_bundled_library_has_its_licence_and_llvm_is_there_once(installed)
     contents = [file.read_bytes() for file in licences.parent.rglob("*") if file.is_file() and not file.is_symlink()]
     assert sum(b"amdgpu-promote-alloca" in each for each in contents) == 1
     assert not any(bytes(TOOLCHAIN) in each for each in contents)
+
+
+def test_the_runtime_archive_chats_and_builds_apps(made, treadle, elsewhere, model, tmp_path):
+    runtime = unpack(made, "treadle-runtime-*.tar.gz", tmp_path)
+    assert (runtime / "lib/libtreadle_runtime.so").stat().st_size < 5_000_000
+    assert not [file for file in runtime.glob("lib/*") if re.search("curl|ssl|SPIRV|stdc", file.name)]
+
+    source = shutil.copytree(model, tmp_path / "source")
+    edit_json(source / "config.json", max_position_embeddings=17)  # the prompt, and a reply of 12 tokens
+    (source / "generation_config.json").write_text('{"do_sample": false, "temperature": 0}')
+    treadle("compile", source, "-o", tmp_path / "package", "--quantization", "f32", "--target", "steamdeck", *FOR_CPU)
+    expected = reference(model).reply(said(PROMPT), 12)
+    assert elsewhere(runtime / "bin/treadle-chat", tmp_path / "package", input=PROMPT).startswith(expected)
+
+    if not all(shutil.which(tool, path=plain_environment()["PATH"]) for tool in ["cmake", "make", "cc", "c++"]):
+        pytest.skip("building an app needs cmake, make, cc and c++, besides the toolchain's")
+    elsewhere("cmake", "-S", runtime / "examples", "-B", "apps", f"-DCMAKE_PREFIX_PATH={runtime}")
+    for app in ["chat-c", "chat-c-static"]:
+        elsewhere("cmake", "--build", "apps", "--target", app)
+        assert elsewhere(f"apps/{app}", tmp_path / "package", input=PROMPT).startswith(expected)
 
 
 PROGRAM = f"""

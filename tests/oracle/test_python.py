@@ -104,8 +104,12 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+def metric(engine, name):
+    return int(re.search(rf"^treadle_{name} (\d+)", engine.metrics(), re.MULTILINE)[1])
+
+
 def running(engine):
-    return int(re.search(r"^treadle_requests_running (\d+)", engine.metrics(), re.MULTILINE)[1])
+    return metric(engine, "requests_running")
 
 
 def test_chat_module_remembers_the_conversation_until_it_is_reset(chat, expected):
@@ -181,7 +185,8 @@ def test_benchmark_generate_needs_no_template_and_passes_the_end_token(package, 
 
 def test_a_compiled_package_is_found_by_its_name(package, model, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folder = package.compile(model, "-out", target=["cpu:x86-64"], quantization="f32")
+    folder = package.compile(model, "-out", target=["cpu:x86-64"], quantization="f32", emit="static")
+    assert list(folder.rglob("*.a"))
     for place in ["dist/tiny", "dist/tiny/params", "dist/prebuilt/tiny", "dist/prebuilt/mlc-chat-tiny"]:
         with pytest.raises(FileNotFoundError, match="dist/prebuilt/tiny"):
             package.ChatModule("tiny")
@@ -219,7 +224,7 @@ def test_engine_answers_as_openai_does(engine, expected):
     message = response.choices[0].message
     assert message.content == theirs.choices[0].message.content == expected.reply(said(PROMPT), 12)
     assert (message.tool_calls, response.usage.completion_tokens) == (None, 12)
-    assert response.choices[0].logprobs.content[0].token == ","
+    assert response.choices[0].logprobs.content[0].top_logprobs[0].token == ","
 
     chunks = list(engine.chat.completions.create(**request, stream=True, stream_options={"include_usage": True}))
     for chunk in chunks:
@@ -261,6 +266,13 @@ def test_async_engine_runs_more_requests_than_a_server_would_queue(package, mode
             return texts, reply.choices[0].message.content
 
     assert asyncio.run(main()) == ([expected.continuation(PROMPT, 4)] * 600, expected.reply(said(PROMPT), 4))
+
+
+def test_engine_speculates_with_a_draft_model(package, model, expected):
+    with package.Engine(model, draft=model, draft_tokens=3, **EXACT) as engine:
+        response = engine.completions.create(prompt=PROMPT, max_tokens=20, temperature=0)
+        assert response.choices[0].text == expected.continuation(PROMPT, 20)
+        assert metric(engine, "accepted_tokens_total") > 5
 
 
 def test_a_stream_of_the_plain_engine_also_suits_async_for(engine, expected):
