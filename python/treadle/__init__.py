@@ -1,12 +1,13 @@
 """Treadle compiles language models for your CPU or GPU, and runs them."""
 
-from treadle import _core, callback, types
+from treadle import _core, callback
+from treadle import types as types
 from treadle._chat_config import ChatConfig, ConvConfig, GenerationConfig
-from treadle._chat_module import ChatModule
 from treadle._compile import compile
 from treadle._engine import AsyncEngine, Engine
 from treadle._errors import APIError, BadRequestError, Error
 from treadle._stream import Stream
+from treadle.chat_module import ChatModule
 
 __version__ = _core.version
 __all__ = [
@@ -22,5 +23,4 @@ __all__ = [
     "Stream",
     "callback",
     "compile",
-    "types",
 ]

@@ -196,6 +196,16 @@ def test_a_compiled_package_is_found_by_its_name(package, model, expected, tmp_p
         os.renames(place, folder)
 
 
+def test_two_threads_compile_at_once(package, model, expected, tmp_path):
+    def compiled(name):
+        folder = package.compile(model, tmp_path / name, target="cpu:x86-64", quantization="f32")
+        return package.ChatModule(folder, "cpu", package.ChatConfig(temperature=0), threads=1)
+
+    with ThreadPoolExecutor(2) as pool:
+        for chat in pool.map(compiled, "ab"):
+            assert chat.benchmark_generate(PROMPT, 12) == expected.continuation(PROMPT, 12)
+
+
 def test_mistakes_are_named(package, chat, model, tmp_path):
     for error, cause, call in [
         (ValueError, "metal.*vulkan", lambda: package.ChatModule(model, device="metal")),

@@ -10,6 +10,8 @@ from treadle._arguments import PathLike, command_line, find_model
 from treadle._chat_config import ChatConfig, ConvConfig, GenerationConfig, sampling_settings
 from treadle._waiting import finish
 
+__all__ = ["ChatConfig", "ChatModule", "ConvConfig", "GenerationConfig"]
+
 Turns = list[tuple[str, str]]
 
 
