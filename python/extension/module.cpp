@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 #include "extension/bindings.h"
+#include "runtime/graph/tensors.h"
 #include "serve/api_error.h"
 
 namespace treadle::python {
@@ -19,6 +20,8 @@ void translate(const std::exception_ptr& thrown, void* /*context*/) {
     set_error("api_error", error.status(), to_python(error.json()));
   } catch (const cli::UsageError& error) {
     PyErr_SetObject(PyExc_ValueError, to_python(error.what()).ptr());
+  } catch (const runtime::ArgumentError& error) {
+    set_error("ArgumentError", to_python(error.what()));
   } catch (const Error& error) {
     set_error("Error", to_python(error.what()));
   }
@@ -45,4 +48,9 @@ NB_MODULE(_core, module) {
   bind_command(module);
   bind_chat(module);
   bind_service(module);
+  bind_tensors(module);
+  bind_expressions(module);
+  bind_graphs(module);
+  bind_programs(module);
+  bind_operators(module);
 }

@@ -1,17 +1,19 @@
 """Treadle compiles language models for your CPU or GPU, and runs them."""
 
-from treadle import _core, callback
+from treadle import _core, callback, lang, ops
 from treadle import types as types
 from treadle._chat_config import ChatConfig, ConvConfig, GenerationConfig
 from treadle._compile import compile
+from treadle._core import Tensor, tensor
 from treadle._engine import AsyncEngine, Engine
-from treadle._errors import APIError, BadRequestError, Error
+from treadle._errors import APIError, ArgumentError, BadRequestError, Error
 from treadle._stream import Stream
 from treadle.chat_module import ChatModule
 
 __version__ = _core.version
 __all__ = [
     "APIError",
+    "ArgumentError",
     "AsyncEngine",
     "BadRequestError",
     "ChatConfig",
@@ -21,6 +23,10 @@ __all__ = [
     "Error",
     "GenerationConfig",
     "Stream",
+    "Tensor",
     "callback",
     "compile",
+    "lang",
+    "ops",
+    "tensor",
 ]

@@ -6,6 +6,10 @@ class Error(RuntimeError):
     """A failure of a model, a file or a device. The message gives the cause."""
 
 
+class ArgumentError(Error, ValueError):
+    """A tensor has the wrong shape, type or device, or an option is out of range."""
+
+
 class APIError(Error):
     """A request to an engine failed. The attributes are those of the openai package's errors."""
 

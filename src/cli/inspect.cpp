@@ -11,7 +11,6 @@
 #include "compiler/estimate_memory.h"
 #include "import/checkpoint.h"
 #include "runtime/executor.h"
-#include "support/temporary_folder.h"
 #include "target/target.h"
 
 namespace treadle::cli {
@@ -197,20 +196,6 @@ void extract_modules(const runtime::Package& package, const Arguments& arguments
   if (arguments.json) return print_json({{"files", files}});
   print(cat(join(files, "\n"), '\n'));
 }
-
-// A checkpoint that may have no weights, and the options with which it compiles without reading any.
-struct Headers {
-  explicit Headers(const ModelFlags& flags) : options(compiler_options(flags)) {
-    const import::ModelHeaders fetched = fetch_headers(flags, scratch.path() / "hub");
-    path = fetched.path;
-    options.code_only = true;
-    options.random_weights = flags.random_weights || !fetched.has_tensors;
-  }
-
-  TemporaryFolder scratch;
-  Path path;
-  compiler::Options options;
-};
 
 void print_kernels(const Arguments& arguments, const Headers& model) {
   if (arguments.targets.size() > 1) throw UsageError("--ir prints one target's kernels. Give --target once.");

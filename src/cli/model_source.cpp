@@ -71,9 +71,12 @@ std::optional<runtime::Package> local_package(const ModelFlags& flags) {
   return package;
 }
 
-import::ModelHeaders fetch_headers(const ModelFlags& flags, const Path& scratch) {
+Headers::Headers(const ModelFlags& flags) : options(compiler_options(flags)) {
   refuse_package(flags);
-  return import::resolve_headers(flags.name, scratch, DownloadMeter());
+  const import::ModelHeaders fetched = import::resolve_headers(flags.name, scratch.path() / "hub", DownloadMeter());
+  path = fetched.path;
+  options.code_only = true;
+  options.random_weights = flags.random_weights || !fetched.has_tensors;
 }
 
 Path fetch_checkpoint(const ModelFlags& flags) {

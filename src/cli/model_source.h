@@ -9,6 +9,7 @@
 #include "import/hub.h"
 #include "runtime/llm/context.h"
 #include "runtime/package.h"
+#include "support/temporary_folder.h"
 
 namespace treadle::cli {
 
@@ -19,8 +20,14 @@ std::optional<runtime::Package> local_package(const ModelFlags& flags);
 // A checkpoint's local path. Downloads it if need be, showing progress. Refuses a package.
 Path fetch_checkpoint(const ModelFlags& flags);
 
-// As fetch_checkpoint, but downloads no weights. The result may lie in `scratch`.
-import::ModelHeaders fetch_headers(const ModelFlags& flags, const Path& scratch);
+// A checkpoint that is fetched without its weights, and the options with which it compiles without reading any.
+struct Headers {
+  explicit Headers(const ModelFlags& flags);
+
+  TemporaryFolder scratch;
+  Path path;
+  compiler::Options options;
+};
 
 // Fetches only the tokenizer's files.
 std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags);

@@ -8,6 +8,7 @@
 #include "cli/interrupt.h"
 #include "cli/model_source.h"
 #include "compiler/device_target.h"
+#include "compiler/model.h"
 #include "compiler/winners.h"
 #include "tune/records/database.h"
 #include "tune/records/record_file.h"
@@ -63,17 +64,6 @@ tune::Request make_request(const Arguments& arguments) {
       flags.device == "auto" ? best_device_with_target() : runtime::open_device(flags.device, {flags.threads})->info();
   request.target = compiler::device_target(*request.device);
   return request;
-}
-
-// The tensors' formats decide the kernels, so they are read where they are at hand. Their contents never are.
-import::Checkpoint open_shapes(ModelFlags flags) {
-  const bool asked_for_random = std::exchange(flags.random_weights, true);
-  const Path path = fetch_checkpoint(flags);
-  std::error_code not_a_folder;
-  const bool has_weights =
-      std::ranges::any_of(std::filesystem::directory_iterator(path, not_a_folder),
-                          [](const auto& entry) { return entry.path().extension() == ".safetensors"; });
-  return import::open_checkpoint(path, has_weights && !asked_for_random);
 }
 
 double speedup(double untuned, double tuned) { return tuned > 0 ? untuned / tuned : 1; }
@@ -160,7 +150,9 @@ std::string to_text(const tune::Outcome& outcome, const tune::Request& request) 
 
 void tune_model(const Arguments& arguments) {
   const tune::Request request = make_request(arguments);
-  const import::Checkpoint checkpoint = open_shapes(arguments.model);
+  // The tensors' formats decide the kernels. Their contents are never read.
+  const Headers headers(arguments.model);
+  const import::Checkpoint checkpoint = import::open_checkpoint(headers.path, !headers.options.random_weights);
   const InterruptCatcher catcher;
   note(cat("Tuning ", checkpoint.name, " for ",
            request.device ? cat(request.device->id(), " (", request.device->name, ')') : request.target.name));

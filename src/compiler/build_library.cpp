@@ -13,24 +13,10 @@ namespace treadle::compiler {
 namespace {
 
 using runtime::BufferPlan;
-using runtime::Formula;
-
-void append_formula(const ir::Expr& expr, Formula& formula) {
-  static const std::map<ir::Op, Formula::Op> kOps = {{ir::Op::kConstant, Formula::Op::kConstant},
-                                                     {ir::Op::kVariable, Formula::Op::kCount},
-                                                     {ir::Op::kAdd, Formula::Op::kAdd},
-                                                     {ir::Op::kMul, Formula::Op::kMultiply},
-                                                     {ir::Op::kDiv, Formula::Op::kDivide},
-                                                     {ir::Op::kMin, Formula::Op::kMin},
-                                                     {ir::Op::kMax, Formula::Op::kMax}};
-  if (!kOps.contains(expr->op)) fail("a package cannot hold the group count ", to_string(expr));
-  for (const ir::Expr& operand : expr->args) append_formula(operand, formula);
-  formula.steps.push_back({kOps.at(expr->op), expr->integer});
-}
 
 class LibraryBuilder {
  public:
-  LibraryBuilder(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+  LibraryBuilder(const Program& model, const ScheduledModel& scheduled, const target::Target& target,
                  CodeCache* cache = nullptr)
       : model_(model), scheduled_(scheduled), target_(target), kernels_(target, cache) {}
 
@@ -40,11 +26,12 @@ class LibraryBuilder {
   }
 
   // Until the kernels are lowered, its steps name entries of the set.
-  void add_weight(const ops::Weight& weight) {
+  void add_weight(const Program::Weight& used) {
+    const ops::Weight& weight = used.weight;
     std::vector<ir::Buffer> planes;
     for (const ops::Field& field : weight.format->fields)
       planes.push_back(scheduled_.placement(weight.plane_name(field)));
-    Packing packing = plan_packing(weight, model_.weights.tensors().at(weight.tensor).rows(), planes);
+    Packing packing = plan_packing(weight, used.stored_rows, planes);
     const size_t entry = kernels_.add(to_string(packing.algorithm), [&] {
       algorithms_.push_back(packing.algorithm);
       return schedule_packing(packing, planes, target_);
@@ -67,7 +54,8 @@ class LibraryBuilder {
         step.groups = group_count(entry.lowered.launches[0].kernel, step.scalars);
       }
     }
-    scratch_ = add_buffer({.name = "scratch"});
+    scratch_ = add_buffer(
+        {.name = runtime::kScratchBuffer, .role = is_graph() ? BufferPlan::Role::kPort : BufferPlan::Role::kWorking});
     for (const Excerpt& excerpt : excerpts_) library.functions.push_back(function_of(excerpt));
     library.buffers = std::move(buffers_);
     return library;
@@ -78,6 +66,8 @@ class LibraryBuilder {
   }
 
  private:
+  bool is_graph() const { return model_.manifest.architecture == runtime::kGraphArchitecture; }
+
   size_t entry_of(const relax::Call& call) {
     return kernels_.add(scheduled_.key(call), [&] {
       algorithms_.push_back(call.kernel);
@@ -93,11 +83,13 @@ class LibraryBuilder {
 
   int buffer_of(const Excerpt& excerpt, const std::string& name, const ir::Buffer& declared) {
     const ir::TensorInfo& tensor = excerpt.graph->graph.tensors.at(name);
-    const ir::Buffer& placed = tensor.role == ir::Role::kTemporary ? declared : scheduled_.placement(name);
+    const ir::Buffer& placed =
+        tensor.role == ir::Role::kTemporary || tensor.view ? declared : scheduled_.placement(name);
     const auto stand_in = excerpt.stand_ins.find(tensor.storage);
     BufferPlan plan{.name = stand_in == excerpt.stand_ins.end() ? tensor.storage : stand_in->second,
                     .bytes = static_cast<uint64_t>(placed.bytes()),
                     .contents = tensor.contents};
+    if (tensor.view) plan.role = BufferPlan::Role::kPort;
     if (tensor.role == ir::Role::kWeight) plan.role = BufferPlan::Role::kWeight;
     if (tensor.role == ir::Role::kConstant) plan.role = BufferPlan::Role::kConstant;
     if (tensor.role == ir::Role::kCache) {
@@ -108,7 +100,7 @@ class LibraryBuilder {
   }
 
   // Where each temporary, and each call's workspace, lies in the scratch buffer. A workspace goes by its call's index.
-  std::map<std::string, uint64_t> plan_scratch(const Excerpt& excerpt) {
+  std::map<std::string, uint64_t> plan_scratch(const Excerpt& excerpt, runtime::Function& function) {
     std::map<std::string, relax::Lifetime> lifetimes;
     for (int step = 0; step < std::ssize(excerpt.calls); ++step) {
       const relax::Call& call = *excerpt.calls[step];
@@ -124,6 +116,7 @@ class LibraryBuilder {
     for (const auto& [name, lifetime] : lifetimes) listed.push_back(lifetime);
     const relax::MemoryPlan plan = plan_memory(listed);
     buffers_[scratch_].bytes = std::max<uint64_t>(buffers_[scratch_].bytes, plan.bytes);
+    function.scratch_bytes = plan.bytes;
     std::map<std::string, uint64_t> offsets;
     auto offset = plan.offsets.begin();
     for (const auto& [name, lifetime] : lifetimes) offsets[name] = *offset++;
@@ -135,7 +128,7 @@ class LibraryBuilder {
     runtime::Function function{.name = fused.graph.name,
                                .max_count = static_cast<int>(fused.graph.count->bounds.high),
                                .max_length = fused.max_length};
-    const std::map<std::string, uint64_t> offsets = plan_scratch(excerpt);
+    const std::map<std::string, uint64_t> offsets = plan_scratch(excerpt, function);
     for (size_t step = 0; step < excerpt.calls.size(); ++step) {
       const relax::Call& call = *excerpt.calls[step];
       std::map<int, runtime::Argument> arguments = {{lower::kWorkspace, {scratch_, offsets.at(cat(step))}}};
@@ -152,13 +145,21 @@ class LibraryBuilder {
       for (const lower::Launch& lowered : entry.lowered.launches) {
         runtime::Launch& launch = function.launches.emplace_back(kernel++);
         for (const int argument : lowered.arguments) launch.arguments.push_back(arguments.at(argument));
-        append_formula(lowered.kernel.groups, launch.groups);
+        launch.groups = formula_of(lowered.kernel.groups, fused.graph);
       }
+    }
+    if (!is_graph()) return function;
+    for (const ir::Expr& size : fused.graph.scalars())
+      function.sizes.push_back({size->name.substr(1), size->bounds.high});
+    for (runtime::Port port : fused.ports) {
+      if (const auto found = buffer_indices_.find(port_storage(port.name)); found != buffer_indices_.end())
+        port.buffer = found->second;
+      function.ports.push_back(std::move(port));
     }
     return function;
   }
 
-  const Model& model_;
+  const Program& model_;
   const ScheduledModel& scheduled_;
   const target::Target& target_;
   KernelSet kernels_;
@@ -171,35 +172,56 @@ class LibraryBuilder {
 
 }  // namespace
 
-BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target) {
+BuiltLibrary build_library(const Program& model, const ScheduledModel& scheduled, const target::Target& target) {
   LibraryBuilder builder(model, scheduled, target);
   for (const FusedGraph& fused : model.graphs) {
     Excerpt whole{&fused};
     for (const relax::Call& call : fused.calls) whole.calls.push_back(&call);
     builder.add_calls(std::move(whole));
   }
-  for (const auto& [name, weight] : model.weights.used()) builder.add_weight(weight);
+  for (const auto& [name, weight] : model.used_weights) builder.add_weight(weight);
   BuiltLibrary built{builder.build()};
   built.report = builder.report(built.library);
   return built;
 }
 
-runtime::Library build_calls(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+BuiltLibrary build_tuned(const Program& model, const target::Target& target, const Winners& winners,
+                         const Traces& traces) {
+  const schedule::Decisions decisions = decisions_from_environment();
+  try {
+    return build_library(model, ScheduledModel(model, target, decisions, winners, traces), target);
+  } catch (const Error&) {
+    if (winners.empty()) throw;
+  }
+  // A winner may schedule and yet no longer lower.
+  return build_library(model, ScheduledModel(model, target, decisions, {}, traces), target);
+}
+
+runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Library& library) {
+  runtime::TargetNeeds needs{.name = target.name, .driver = target.driver(), .features = target.needed_features()};
+  for (const runtime::LibraryKernel& kernel : library.kernels) {
+    needs.threads = std::max(needs.threads, kernel.info.threads);
+    needs.shared_bytes = std::max(needs.shared_bytes, kernel.info.shared_bytes);
+  }
+  return needs;
+}
+
+runtime::Library build_calls(const Program& model, const ScheduledModel& scheduled, const target::Target& target,
                              const Excerpt& excerpt, CodeCache& cache) {
   LibraryBuilder builder(model, scheduled, target, &cache);
   builder.add_calls(excerpt);
   return builder.build();
 }
 
-runtime::Library build_weights(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+runtime::Library build_weights(const Program& model, const ScheduledModel& scheduled, const target::Target& target,
                                const Excerpt& excerpt, CodeCache& cache) {
   std::set<std::string> read;
   for (const relax::Call* call : excerpt.calls) {
     for (const std::string& name : call->tensors) read.insert(excerpt.graph->graph.tensors.at(name).storage);
   }
   LibraryBuilder builder(model, scheduled, target, &cache);
-  for (const auto& [name, weight] : model.weights.used()) {
-    if (read.contains(weight.name) && !excerpt.stand_ins.contains(weight.name)) builder.add_weight(weight);
+  for (const auto& [name, weight] : model.used_weights) {
+    if (read.contains(name) && !excerpt.stand_ins.contains(name)) builder.add_weight(weight);
   }
   return builder.build();
 }

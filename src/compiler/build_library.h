@@ -10,7 +10,11 @@ struct BuiltLibrary {
   std::string report;        // see report.h
 };
 
-BuiltLibrary build_library(const Model& model, const ScheduledModel& scheduled, const target::Target& target);
+BuiltLibrary build_library(const Program& model, const ScheduledModel& scheduled, const target::Target& target);
+// By the default rules, as TREADLE_SCHEDULE and the winners change them, but for the kernels that have a trace.
+BuiltLibrary build_tuned(const Program& model, const target::Target& target, const Winners& winners,
+                         const Traces& traces = {});
+runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Library& library);
 
 // Some calls of one graph, to be run without the rest.
 struct Excerpt {
@@ -23,10 +27,10 @@ struct Excerpt {
 };
 
 // A library of one function. It lists its weights, but cannot pack them.
-runtime::Library build_calls(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+runtime::Library build_calls(const Program& model, const ScheduledModel& scheduled, const target::Target& target,
                              const Excerpt& excerpt, CodeCache& cache);
 // A library that packs those weights, and has no function.
-runtime::Library build_weights(const Model& model, const ScheduledModel& scheduled, const target::Target& target,
+runtime::Library build_weights(const Program& model, const ScheduledModel& scheduled, const target::Target& target,
                                const Excerpt& excerpt, CodeCache& cache);
 
 }  // namespace treadle::compiler

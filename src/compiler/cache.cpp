@@ -3,7 +3,6 @@
 //
 //   packages/  small, since their manifests point at the checkpoint or at converted weights
 //   weights/   converted weights, shared by all devices
-#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <cstring>
 #include <set>
 
+#include "compiler/build_id.h"
 #include "compiler/cache_root.h"
 #include "compiler/device_target.h"
 #include "compiler/draft_folder.h"
@@ -19,7 +19,6 @@
 #include "compiler/write_package.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/tokenizer_file.h"
-#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace treadle::compiler {
@@ -35,35 +34,6 @@ void check_writable(const Path& folder) {
   fs::create_directories(folder, problem);
   if (!problem && access(folder.c_str(), W_OK) != 0) problem.assign(errno, std::generic_category());
   if (problem) fail(folder, ": cannot be written: ", problem.message(), ". Set TREADLE_CACHE to another folder.");
-}
-
-std::string build_id_in(std::string_view notes) {
-  for (ElfW(Nhdr) note{}; notes.size() >= sizeof note;) {
-    std::memcpy(&note, notes.data(), sizeof note);
-    const size_t start = sizeof note + round_up(note.n_namesz, 4);
-    if (note.n_type == NT_GNU_BUILD_ID) return std::string(notes.substr(start, note.n_descsz));
-    notes.remove_prefix(std::min<size_t>(start + round_up(note.n_descsz, 4), notes.size()));
-  }
-  return "";
-}
-
-// The linker's digest of the program or library that holds this code.
-std::string build_id() {
-  std::string id;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* result) {
-        const uintptr_t here = reinterpret_cast<uintptr_t>(&build_id) - object->dlpi_addr;
-        const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
-        const auto holds_code = [&](const auto& segment) { return here - segment.p_vaddr < segment.p_memsz; };
-        if (std::ranges::none_of(segments, holds_code)) return 0;
-        for (const auto& segment : segments) {
-          const auto* start = reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);
-          if (segment.p_type == PT_NOTE) *static_cast<std::string*>(result) += build_id_in({start, segment.p_memsz});
-        }
-        return 1;
-      },
-      &id);
-  return id;
 }
 
 std::string state_of(const std::set<Path>& files) {

@@ -13,10 +13,9 @@
 #include "compiler/draft_folder.h"
 #include "compiler/emit_library.h"
 #include "compiler/kernel_set.h"
-#include "compiler/scheduled_model.h"
+#include "compiler/print_stage.h"
 #include "compiler/winners.h"
 #include "compiler/write_package.h"
-#include "ir/print.h"
 #include "runtime/text/tokenizer.h"
 #include "support/error.h"
 
@@ -30,6 +29,8 @@ bool belongs_in_package(const Path& relative) {
          relative == "lib" || is_emitted(relative) ||
          (relative.parent_path() == "lib" && (relative.extension() == ".tlib" || relative == report_file(relative)));
 }
+
+}  // namespace
 
 void check_replaceable(const Path& folder) {
   std::error_code problem;
@@ -45,8 +46,6 @@ void check_replaceable(const Path& folder) {
   }
 }
 
-}  // namespace
-
 std::vector<std::string> quantization_names() {
   std::vector<std::string> names = {"f32", "f16"};
   for (const ops::WeightFormat& format : ops::weight_formats()) {
@@ -56,7 +55,7 @@ std::vector<std::string> quantization_names() {
 }
 
 std::vector<std::string> kv_cache_names() { return {"f16", "fp8", "int8"}; }
-std::vector<std::string> ir_stage_names() { return {"algorithm", "trace", "scheduled", "per-lane"}; }
+std::vector<std::string> ir_stage_names() { return {"algorithm", "trace", "scheduled", "per-lane", "assembly"}; }
 void check_target_name(const std::string& name) { target::targets_named(name); }
 
 Path report_file(Path library) { return library.replace_extension(".json"); }
@@ -93,21 +92,7 @@ std::string print_ir(const Path& source, const std::string& name, const Options&
   const import::Checkpoint checkpoint = import::open_checkpoint(source, !options.random_weights);
   const Model model(checkpoint, options, target);
   const ScheduledModel scheduled(model, target, decisions_from_environment(), winners_for(scope_of(target, nullptr)));
-  std::string text;
-  for (const auto& [call, schedule] : scheduled.distinct()) {
-    if (stage == "algorithm") {
-      text += cat(to_string(call->kernel), '\n');
-    } else if (stage == "trace") {
-      text += cat("kernel ", call->kernel.name, '\n', serialize(schedule.trace()), '\n');
-    } else if (stage == "scheduled") {
-      text += cat(to_string(scheduled.kernel(*call)), '\n');
-    } else {
-      for (const lower::Launch& launch : lower::lower(scheduled.kernel(*call), target).launches) {
-        text += cat(to_string(launch.kernel), '\n');
-      }
-    }
-  }
-  return text;
+  return print_stage(scheduled, target, stage);
 }
 
 }  // namespace treadle::compiler

@@ -17,13 +17,15 @@ namespace {
 struct Generator {
   std::string (*translate)(const ir::Kernel&, const target::Target&);
   std::string (*link)(std::span<const std::string>);  // null if each kernel is a module of its own
+  std::string (*print)(const ir::Kernel&, const target::Target&);
 };
 
 // By target::Backend.
-constexpr std::array<Generator, 4> kGenerators = {{{codegen::emit_cpu_object, codegen::link_cpu_module},
-                                                   {codegen::emit_spirv, nullptr},
-                                                   {codegen::emit_amd_object, codegen::link_code_object},
-                                                   {codegen::gpu_assembly, nullptr}}};
+constexpr std::array<Generator, 4> kGenerators = {
+    {{codegen::emit_cpu_object, codegen::link_cpu_module, codegen::cpu_assembly},
+     {codegen::emit_spirv, nullptr, codegen::spirv_assembly},
+     {codegen::emit_amd_object, codegen::link_code_object, codegen::gpu_assembly},
+     {codegen::gpu_assembly, nullptr, codegen::gpu_assembly}}};
 
 runtime::KernelInfo describe(const ir::Kernel& kernel, const target::Target& target) {
   return {
@@ -86,6 +88,15 @@ runtime::Library KernelSet::emit() const {
     library.kernels.push_back({describe(*kernel, target_), module});
   }
   return library;
+}
+
+std::string KernelSet::assembly() const {
+  std::string text;
+  for (const Entry& entry : entries_) {
+    for (const lower::Launch& launch : entry.lowered.launches)
+      text += kGenerators[static_cast<size_t>(target_.backend)].print(launch.kernel, target_);
+  }
+  return text;
 }
 
 int64_t group_count(const ir::Kernel& kernel, std::span<const int32_t> scalars) {

@@ -28,6 +28,8 @@ class KernelSet {
   void lower();
   // Gives a library that holds the modules and kernels alone. lower() comes first.
   runtime::Library emit() const;
+  // The same code as text.
+  std::string assembly() const;
 
   const std::vector<Entry>& entries() const { return entries_; }
 

@@ -3,9 +3,6 @@
 #include <utility>
 
 #include "compiler/random_weights.h"
-#include "relax_passes/fold_constants.h"
-#include "relax_passes/fuse.h"
-#include "relax_passes/remove_dead_code.h"
 #include "support/parallel.h"
 #include "target/instructions.h"
 
@@ -32,15 +29,15 @@ void list_tensors(const models::Weights& weights, runtime::Manifest& manifest) {
 }  // namespace
 
 Model::Model(const import::Checkpoint& checkpoint, const Options& options, const target::Target& target)
-    : checkpoint(checkpoint),
-      weights(checkpoint, options.quantization, options.random_weights, options.max_weight_bytes),
-      manifest{.name = checkpoint.name,
-               .architecture = checkpoint.architecture,
-               .quantization = options.quantization,
-               .kv_cache = !options.kv_cache.empty()       ? options.kv_cache
-                           : options.quantization == "f32" ? "f32"
-                                                           : "f16",
-               .compiler_version = TREADLE_VERSION} {
+    : Program{.manifest = {.name = checkpoint.name,
+                           .architecture = checkpoint.architecture,
+                           .quantization = options.quantization,
+                           .kv_cache = !options.kv_cache.empty()       ? options.kv_cache
+                                       : options.quantization == "f32" ? "f32"
+                                                                       : "f16",
+                           .compiler_version = TREADLE_VERSION}},
+      checkpoint(checkpoint),
+      weights(checkpoint, options.quantization, options.random_weights, options.max_weight_bytes) {
   plan_for(target);
   list_tensors(weights, manifest);
 }
@@ -54,12 +51,10 @@ void Model::plan_for(const target::Target& target) {
   models::LanguageModel built = build_language_model(checkpoint, weights, precision, hardware);
   manifest.model = built.sizes;
   graphs.clear();
-  for (models::Variant& variant : built.variants) graphs.push_back({std::move(variant)});
-  for_each_in_parallel(graphs.size(), [&](size_t i) {
-    relax::fold_constants(graphs[i].graph);
-    relax::remove_dead_code(graphs[i].graph);
-    graphs[i].calls = relax::fuse(graphs[i].graph, target.max_arguments());
-  });
+  for (models::Variant& variant : built.variants) graphs.push_back({std::move(variant.graph), variant.max_length});
+  for_each_in_parallel(graphs.size(), [&](size_t i) { graphs[i].fuse_for(target); });
+  for (const auto& [name, weight] : weights.used())
+    used_weights[name] = {weight, weights.tensors().at(weight.tensor).rows()};
 }
 
 }  // namespace treadle::compiler

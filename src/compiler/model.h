@@ -1,20 +1,13 @@
 // A checkpoint as fused graphs.
 #pragma once
 
-#include <vector>
-
 #include "compiler/compiler.h"
+#include "compiler/program.h"
 #include "models/language_model.h"
-#include "relax_passes/outline.h"
-#include "target/target.h"
 
 namespace treadle::compiler {
 
-struct FusedGraph : models::Variant {
-  std::vector<relax::Call> calls;
-};
-
-class Model {
+class Model : public Program {
  public:
   // The checkpoint must outlive it.
   Model(const import::Checkpoint& checkpoint, const Options& options, const target::Target& target);
@@ -24,9 +17,6 @@ class Model {
 
   const import::Checkpoint& checkpoint;
   models::Weights weights;
-  std::vector<FusedGraph> graphs;
-  // It lacks the targets, and the tensors' files and offsets.
-  runtime::Manifest manifest;
 
  private:
   std::string target_name_;

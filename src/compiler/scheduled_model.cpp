@@ -31,8 +31,8 @@ schedule::Schedule scheduled_with(const relax::Call& call, const schedule::Decis
 
 std::string kernel_digest(const relax::Call& call) { return digest(call.signature); }
 
-ScheduledModel::ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions,
-                               const Winners& winners)
+ScheduledModel::ScheduledModel(const Program& model, const target::Target& target, const schedule::Decisions& decisions,
+                               const Winners& winners, const Traces& traces)
     : model_(&model), target_(target) {
   for (const FusedGraph& fused : model.graphs) {
     for (const relax::Call& call : fused.calls) {
@@ -43,6 +43,10 @@ ScheduledModel::ScheduledModel(const Model& model, const target::Target& target,
   }
   for_each_in_parallel(distinct_.size(), [&](size_t i) {
     const relax::Call& call = *distinct_[i].call;
+    if (const auto trace = traces.find(kernel_digest(call)); trace != traces.end()) {
+      distinct_[i].schedule.replay(trace->second);
+      return;
+    }
     if (const auto winner = winners.find(kernel_digest(call)); winner != winners.end()) {
       schedule::Decisions merged = decisions;
       merged.insert(winner->second.begin(), winner->second.end());
@@ -73,7 +77,8 @@ void ScheduledModel::place_tensors() {
   for (const FusedGraph& fused : model_->graphs) {
     for (const relax::Call& call : fused.calls) place(fused.graph, call);
   }
-  for (const auto& [name, weight] : model_->weights.used()) {
+  for (const auto& [name, used] : model_->used_weights) {
+    const ops::Weight& weight = used.weight;
     int64_t offset = 0;
     for (const ops::Field& field : weight.format->fields) {
       ir::Buffer& plane = placements_.at(weight.plane_name(field));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/model.h"
+#include "compiler/program.h"
 #include "schedule/schedule.h"
 #include "target/target.h"
 
@@ -13,6 +13,8 @@ namespace treadle::compiler {
 
 // The decisions of tuned kernels, by kernel_digest.
 using Winners = std::map<std::string, schedule::Decisions>;
+// Whole schedules that stand in for the rules, by the same key.
+using Traces = std::map<std::string, schedule::Trace>;
 std::string kernel_digest(const relax::Call& call);
 
 class ScheduledModel {
@@ -24,8 +26,8 @@ class ScheduledModel {
   };
 
   // The model must outlive it. `decisions` override the winners, and a winner that does not schedule is left out.
-  ScheduledModel(const Model& model, const target::Target& target, const schedule::Decisions& decisions,
-                 const Winners& winners = {});
+  ScheduledModel(const Program& model, const target::Target& target, const schedule::Decisions& decisions,
+                 const Winners& winners = {}, const Traces& traces = {});
 
   // Gives the call's kernel another schedule, and the tensors the layouts that follow. If it throws, nothing has
   // changed.
@@ -43,7 +45,7 @@ class ScheduledModel {
   void place_tensors();
   void place(const ir::Graph& graph, const relax::Call& call);
 
-  const Model* model_;
+  const Program* model_;
   target::Target target_;
   std::vector<Distinct> distinct_;
   std::map<std::string_view, size_t> by_signature_;

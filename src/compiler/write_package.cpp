@@ -17,26 +17,6 @@ void report(const Options& options, const std::string& step) {
   if (options.progress) options.progress(step);
 }
 
-runtime::TargetNeeds needs_of(const target::Target& target, const runtime::Library& library) {
-  runtime::TargetNeeds needs{.name = target.name, .driver = target.driver(), .features = target.needed_features()};
-  for (const runtime::LibraryKernel& kernel : library.kernels) {
-    needs.threads = std::max(needs.threads, kernel.info.threads);
-    needs.shared_bytes = std::max(needs.shared_bytes, kernel.info.shared_bytes);
-  }
-  return needs;
-}
-
-BuiltLibrary build_tuned(const Model& model, const target::Target& target, const Winners& winners) {
-  const schedule::Decisions decisions = decisions_from_environment();
-  try {
-    return build_library(model, ScheduledModel(model, target, decisions, winners), target);
-  } catch (const Error&) {
-    if (winners.empty()) throw;
-  }
-  // A winner may schedule and yet no longer lower.
-  return build_library(model, ScheduledModel(model, target, decisions), target);
-}
-
 }  // namespace
 
 bool assign_files(Model& model, const Path& file, bool in_place) {
@@ -70,6 +50,17 @@ void write_weights(const Model& model, const Path& listed_as, const Path& file, 
   output.commit();
 }
 
+void add_library(const Path& folder, const BuiltLibrary& built, const runtime::TargetNeeds& needs,
+                 runtime::Manifest& manifest) {
+  std::filesystem::create_directory(folder / "lib");
+  std::string file = cat("lib/", needs.name, ".tlib");
+  // Not every file system takes a colon.
+  std::ranges::replace(file, ':', '-');
+  write_library(folder / file, built.library);
+  write_file(report_file(folder / file), built.report);
+  manifest.targets.push_back({needs, file});
+}
+
 void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options,
                    const runtime::DeviceInfo* device) {
   runtime::Manifest manifest = model.manifest;
@@ -82,23 +73,17 @@ void write_program(Model& model, std::span<const target::Target> targets, const 
   }
   std::erase_if(manifest.model.stop_tokens,
                 [&](int32_t token) { return token < 0 || token >= manifest.model.vocabulary; });
-  std::filesystem::create_directory(folder / "lib");
   for (const target::Target& target : targets) {
     report(options, cat("Compiling ", manifest.name, " for ", target.name));
     model.plan_for(target);
     const runtime::DeviceInfo* own = &target == targets.data() ? device : nullptr;
-    const auto [library, kernel_report] = build_tuned(model, target, winners_for(scope_of(target, own)));
-    runtime::TargetNeeds needs = needs_of(target, library);
+    const BuiltLibrary built = build_tuned(model, target, winners_for(scope_of(target, own)));
+    runtime::TargetNeeds needs = needs_of(target, built.library);
     if (own != nullptr && targets.size() > 1) {
       needs.name = cat(target.driver(), ":tuned");
       needs.features.insert(runtime::identity_feature(*own));
     }
-    std::string file = cat("lib/", needs.name, ".tlib");
-    // Not every file system takes a colon.
-    std::ranges::replace(file, ':', '-');
-    write_library(folder / file, library);
-    write_file(report_file(folder / file), kernel_report);
-    manifest.targets.push_back({needs, file});
+    add_library(folder, built, needs, manifest);
   }
   write_manifest(folder, manifest);
 }

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "compiler/build_library.h"
 #include "compiler/model.h"
 #include "target/target.h"
 
@@ -10,11 +11,17 @@ namespace treadle::compiler {
 
 inline constexpr const char* kWeightsFile = "weights.bin";
 
+// Throws unless a package can take the folder's place with nothing lost.
+void check_replaceable(const Path& folder);
+
 // Points the manifest's tensors at `file`, one after another. With `in_place`, those that need no conversion point at
 // the checkpoint instead. Returns whether any tensor is in `file`.
 bool assign_files(Model& model, const Path& file, bool in_place);
 // Writes the tensors that the manifest has in `listed_as` to `file`.
 void write_weights(const Model& model, const Path& listed_as, const Path& file, const Options& options);
+// Writes a target's library and its report, and lists it in the manifest.
+void add_library(const Path& folder, const BuiltLibrary& built, const runtime::TargetNeeds& needs,
+                 runtime::Manifest& manifest);
 // The tokenizer, a library for each target, and the manifest. With `device`, the first target is that device's own:
 // it gets the device's winners and, if other targets follow, is kept for that device and driver alone.
 void write_program(Model& model, std::span<const target::Target> targets, const Path& folder, const Options& options,

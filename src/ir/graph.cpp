@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include <algorithm>
 #include <set>
 
 #include "support/error.h"
@@ -23,6 +24,27 @@ Tensor Graph::declare(const std::string& name, Type type, std::vector<int64_t> s
   Tensor tensor{name, type, {shape.begin(), shape.end()}};
   if (storage.empty()) storage = name;
   tensors.try_emplace(name, type, std::move(shape), role, std::move(storage));
+  return tensor;
+}
+
+Expr Graph::add_size(const std::string& name, Bounds bounds) {
+  // The sign keeps it apart from the names of loops and tensors.
+  sizes_.push_back(variable('$' + name, {std::min(bounds.low, bounds.high - 1), bounds.high}));
+  return bounds.low == bounds.high ? bounds.low : sizes_.back();
+}
+
+std::vector<Expr> Graph::scalars() const {
+  std::vector<Expr> all = sizes_;
+  if (count->op == Op::kVariable && !count->name.starts_with('$')) all.insert(all.begin(), count);
+  return all;
+}
+
+Tensor Graph::declare_view(const std::string& name, Type type, const View& view, std::string storage) {
+  std::vector<int64_t> shape;
+  for (const Expr& extent : view.extents) shape.push_back(extent->bounds.high);
+  Tensor tensor = declare(name, type, std::move(shape), Role::kWorking, std::move(storage));
+  tensor.extents = view.extents;
+  tensors.at(name).view = view;
   return tensor;
 }
 

@@ -24,6 +24,7 @@ struct TensorInfo {
   Role role = Role::kTemporary;
   std::string storage;   // the allocation that holds it; the planes of a weight share one
   std::string contents;  // of a constant
+  View view;             // of a caller's tensor
 };
 
 // A handle with which to read a tensor.
@@ -54,8 +55,15 @@ struct Extent {
 
 class Graph {
  public:
-  // The one symbolic size is `count`, from 1 to `max_count`.
+  // The symbolic size `count` is from 1 to `max_count`. It is a language model's only one.
   Graph(std::string name, int64_t max_count);
+
+  // A further number that comes with each run. Where its bounds allow one value, the result is that constant.
+  Expr add_size(const std::string& name, Bounds bounds);
+  // What its kernels are given: `count`, unless that is constant, and then the further sizes.
+  std::vector<Expr> scalars() const;
+  // A caller's tensor, or another view of one that `storage` already holds.
+  Tensor declare_view(const std::string& name, Type type, const View& view, std::string storage = "");
 
   // Declaring a name again gives the same tensor. `storage` defaults to the name.
   Tensor declare(const std::string& name, Type type, std::vector<int64_t> shape, Role role, std::string storage = "");
@@ -89,6 +97,7 @@ class Graph {
  private:
   Tensor define(const std::string& hint, Definition definition, Assignment assignment, Type type);
 
+  std::vector<Expr> sizes_;
   std::map<std::vector<ExprId>, Tensor> defined_;
 };
 

@@ -10,7 +10,9 @@ namespace treadle::ir {
 
 Layout Buffer::effective_layout() const { return layout.digits.empty() ? Layout::row_major(shape) : layout; }
 
-int64_t Buffer::bytes() const { return round_up(treadle::ceil_div(effective_layout().size() * bits_of(type), 8), 16); }
+int64_t Buffer::places() const { return view ? view.size() : effective_layout().size(); }
+
+int64_t Buffer::bytes() const { return round_up(treadle::ceil_div(places() * bits_of(type), 8), 16); }
 
 const Buffer& Kernel::buffer(const std::string& name) const {
   const auto found = std::ranges::find(buffers, name, &Buffer::name);

@@ -17,6 +17,7 @@
 #include "ir/expr.h"
 #include "ir/layout.h"
 #include "ir/matrix.h"
+#include "ir/view.h"
 
 namespace treadle::ir {
 
@@ -40,8 +41,10 @@ struct Buffer {
   bool steady = false;      // an argument that no recent launch has written, as a weight is
   bool alternates = false;  // a shared buffer with two copies, which the turns of its loop take in turn
   int prefetch_bytes = 0;   // a hint: each load also asks for the memory this far ahead
+  View view;                // of a caller's tensor, in place of a layout
 
   Layout effective_layout() const;
+  int64_t places() const;
   // With the layout's padding, rounded up to 16 so that a wide load of the last elements stays inside.
   int64_t bytes() const;
 };

@@ -191,6 +191,15 @@ std::string buffer_text(const Buffer& buffer) {
   if (buffer.steady) text += " steady";
   if (buffer.alternates) text += " alternates";
   if (buffer.prefetch_bytes != 0) text += cat(" prefetch ", buffer.prefetch_bytes);
+  if (buffer.view) {
+    std::vector<Expr> indices;
+    std::vector<std::string> extents;
+    for (const Expr& extent : buffer.view.extents) {
+      indices.push_back(variable(cat('i', indices.size()), {0, std::max<int64_t>(extent->bounds.high - 1, 1)}));
+      extents.push_back(to_string(extent));
+    }
+    text += cat(" view [", join(extents), "] at ", to_string(buffer.view.place_of(indices)));
+  }
   if (buffer.layout != Layout{}) text += cat(" layout ", to_string(buffer.layout));
   return text;
 }

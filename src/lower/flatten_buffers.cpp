@@ -71,7 +71,7 @@ class Flattener {
       if (buffer.scope == ir::Scope::kRegister) return load(buffer.name, widened(buffer.type), {index});
       if (!is_read_in_words(buffer)) return load(buffer.name, buffer.type, {index});
       Expr value = load_through_word(buffer.name, buffer.type, index);
-      if (index->bounds.high > INT32_MAX) check_fits(value, buffer);
+      if (index->bounds.high > INT32_MAX && !buffer.view) check_fits(value, buffer);
       return value;
     });
   }
@@ -109,9 +109,13 @@ class Flattener {
     for (int d = 0; d < std::ssize(indices); ++d) {
       const int64_t limit = layout.capacity(d);
       if (writes && loads_in(indices[d]).empty()) continue;
-      if (indices[d]->bounds.low < 0 || !proved_below(indices[d], limit, facts)) indices[d] = clamp(indices[d], limit);
+      if (buffer.view && !as_integer(buffer.view.extents[d])) {
+        indices[d] = min(max(indices[d], 0), buffer.view.extents[d] - 1);
+      } else if (indices[d]->bounds.low < 0 || !proved_below(indices[d], limit, facts)) {
+        indices[d] = clamp(indices[d], limit);
+      }
     }
-    return layout.place_of(indices);
+    return buffer.view ? buffer.view.place_of(indices) : layout.place_of(indices);
   }
 
   const ir::Kernel& kernel_;
@@ -128,9 +132,10 @@ void flatten_buffers(ir::Kernel& kernel) {
   });
   for (ir::Buffer& buffer : kernel.buffers) {
     const bool in_words = is_read_in_words(buffer);
-    buffer.shape = {in_words ? buffer.bytes() / 4 : buffer.effective_layout().size()};
+    buffer.shape = {in_words ? buffer.bytes() / 4 : buffer.places()};
     if (in_words || buffer.scope == ir::Scope::kRegister) buffer.type = widened(buffer.type);
     buffer.layout = {};
+    buffer.view = {};
     if (buffer.shape[0] > INT32_MAX)
       fail("buffer ", buffer.name, " of kernel ", kernel.name, " has more than 2^31 elements");
   }

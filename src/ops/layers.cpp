@@ -1,5 +1,6 @@
 #include "ops/layers.h"
 
+#include "ops/functions.h"
 #include "ops/operand.h"
 
 namespace treadle::ops {
@@ -16,12 +17,6 @@ Tensor map(Graph& graph, const std::string& hint, const Tensor& like, const ir::
 }
 
 Expr plus(const Expr& x, float offset) { return offset == 0 ? x : x + offset; }
-
-Expr gelu_of(const Expr& x) {
-  // (1 + tanh(u)) / 2 is the logistic function of 2u.
-  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
-  return x / (exp((x + x * x * x * 0.044715F) * -kTwiceRootOfTwoOverPi) + 1);
-}
 
 }  // namespace
 
@@ -90,14 +85,14 @@ Tensor layer_norm(Graph& graph, const Tensor& x, const Weight& scale, const Weig
 }
 
 Tensor gelu(Graph& graph, const Tensor& x) {
-  return map(graph, "gelu", x, [&](Axes i) { return gelu_of(x(i[0], i[1])); });
+  return map(graph, "gelu", x, [&](Axes i) { return gelu_by_tanh(x(i[0], i[1])); });
 }
 
 Tensor geglu(Graph& graph, const Tensor& gate, const Tensor& up) {
-  return map(graph, "gated", gate, [&](Axes i) { return gelu_of(gate(i[0], i[1])) * up(i[0], i[1]); });
+  return map(graph, "gated", gate, [&](Axes i) { return gelu_by_tanh(gate(i[0], i[1])) * up(i[0], i[1]); });
 }
 
-Expr swiglu(const Expr& gate, const Expr& up) { return gate / (exp(-gate) + 1) * up; }
+Expr swiglu(const Expr& gate, const Expr& up) { return silu(gate) * up; }
 
 Tensor swiglu(Graph& graph, const Tensor& gate, const Tensor& up) {
   return map(graph, "gated", gate, [&](Axes i) { return swiglu(gate(i[0], i[1]), up(i[0], i[1])); });

@@ -42,6 +42,7 @@ Operand::Operand(ir::Graph& graph, const ir::Tensor& input, const Weight& weight
   const Expr rows = x.extents[0];
   const bool fp8 = graph.allows_fp8_operands && suits_fp8_operands(weight);
   if (!fp8 && graph.operand_type == ir::Type::kF16 && weight.format->fields[0].type != ir::Type::kF32) {
+    if (x.type == ir::Type::kF16 && depth_ % kGroup == 0) return;
     depth_ = round_up(weight.columns, kGroup);
     row_step_ = graph.reduce(
         "step", Reducer::kMax, {rows, x.width()}, [&](Axes i) { return abs(x(i[0], i[1])) * (1 / kLargestHalf); },

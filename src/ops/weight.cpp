@@ -44,6 +44,7 @@ ir::Expr Weight::at(ir::Graph& graph, const ir::Expr& row, const ir::Expr& colum
 }
 
 ir::Expr Weight::at(ir::Graph& graph, const ir::Expr& matrix, const ir::Expr& row, const ir::Expr& column) const {
+  if (element) return element(std::vector{matrix, row, column});
   std::vector<ir::Expr> values;
   for (const Field& field : format->fields) {
     const ir::Tensor plane = graph.declare(plane_name(field), field.type, plane_shape(field), ir::Role::kWeight, name);

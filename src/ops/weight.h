@@ -39,6 +39,10 @@ struct Weight {
   int64_t matrix_stride = 0;
   std::vector<std::string> own_tensors;
 
+  // If set, the caller keeps the matrix, and this gives its element at [matrix, row, column]. `format` then only tells
+  // what kind of codes it has.
+  ir::Formula element;
+
   Scales scales;
   // If not empty, column k multiplies element column_order[k] of the input. A stack has such a run for each matrix.
   std::vector<int32_t> column_order;

@@ -21,7 +21,8 @@ bool is_constant(const ir::Graph& graph, const ir::Definition& definition) {
   walk(body, [&](const ir::Statement& statement, const ir::Nest&) {
     if (const auto* loop = statement.as<ir::Loop>()) turns = std::min(turns * loop->extent->bounds.high, kMaxTurns + 1);
   });
-  for_each_expr(body[0], [&](const ir::Expr& expr) { counted |= uses(expr, graph.count->name); });
+  for (const ir::Expr& scalar : graph.scalars())
+    for_each_expr(body[0], [&](const ir::Expr& expr) { counted |= uses(expr, scalar->name); });
   return turns <= kMaxTurns && !counted && definition.is_dense() &&
          std::ranges::all_of(buffers_read(body[0]), [&](auto& name) { return has_role(name, ir::Role::kConstant); }) &&
          std::ranges::all_of(buffers_written(body[0]),

@@ -74,7 +74,7 @@ std::string name_of(const ir::Graph& graph, const ir::Body& body) {
 
 Call outline(const ir::Graph& graph, ir::Body definitions, const std::set<std::string>& results) {
   Call call{.kernel = {.name = name_of(graph, definitions)}, .tensors = tensors_of(definitions)};
-  if (graph.count->op == ir::Op::kVariable) call.kernel.scalars = {graph.count};
+  call.kernel.scalars = graph.scalars();
   std::set<std::string> written;
   for (const ir::Statement& statement : definitions) written.merge(buffers_written(statement));
 
@@ -82,7 +82,7 @@ Call outline(const ir::Graph& graph, ir::Body definitions, const std::set<std::s
   std::map<std::string, int> arguments;
   for (const std::string& name : call.tensors) {
     const ir::TensorInfo& tensor = graph.tensors.at(name);
-    ir::Buffer buffer{.name = shorten(name), .type = tensor.type, .shape = tensor.shape};
+    ir::Buffer buffer{.name = shorten(name), .type = tensor.type, .shape = tensor.shape, .view = tensor.view};
     if (tensor.role != ir::Role::kTemporary || !written.contains(name) || results.contains(name)) {
       buffer.argument = arguments.try_emplace(tensor.storage, arguments.size()).first->second;
       buffer.written = written.contains(name);
@@ -95,7 +95,7 @@ Call outline(const ir::Graph& graph, ir::Body definitions, const std::set<std::s
     const std::string block = shorten(as_definition(statement).value().block.name);
     rename(statement, [&](const std::string& name) {
       if (name.find('#') != std::string::npos || graph.tensors.contains(name)) return shorten(name);
-      return name == graph.count->name ? name : cat(block, '.', name);
+      return name == graph.count->name || name.starts_with('$') ? name : cat(block, '.', name);
     });
   }
   call.kernel.body = std::move(definitions);

@@ -32,18 +32,20 @@ Executor::Executor(Device& device, const Package& package, Library library, int 
     : folder_(package.folder), library_(std::move(library)), buffers_(library_.buffers.size()) {
   // Weights come first: where a device has a fast heap and a slow one, they are what must be in the fast one.
   {
-    WeightLoader loader(device, package, library_);
+    std::optional<WeightLoader> loader;
+    if (std::ranges::count(library_.buffers, Role::kWeight, &BufferPlan::role) != 0)
+      loader.emplace(device, package, library_);
     make_kernels(device, package.linked);
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const BufferPlan& plan = library_.buffers[i];
       if (plan.role != Role::kWeight) continue;
       allocate(device, i, plan.bytes);
-      loader.load(plan, kernels_, *buffers_[i]);
+      loader->load(plan, kernels_, *buffers_[i]);
     }
   }
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const BufferPlan& plan = library_.buffers[i];
-    if (plan.role == Role::kWeight) continue;
+    if (plan.role == Role::kWeight || plan.role == Role::kPort) continue;
     allocate(device, i, plan.role == Role::kCache ? plan.bytes * cache_pages : plan.bytes);
     if (plan.role == Role::kConstant && !plan.contents.empty()) {
       device.write({buffers_[i].get()}, std::as_bytes(std::span(plan.contents)));

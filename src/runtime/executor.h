@@ -32,6 +32,11 @@ class Executor {
   // With `timed`, a timestamp follows each launch, and its kernel's entry name is appended there.
   void record(CommandList& list, const Function& function, int count, std::vector<std::string>* timed = nullptr) const;
 
+  const Library& library() const { return library_; }
+  Kernel& kernel(int index) const { return *kernels_[index]; }
+  // Null for a port.
+  Buffer* buffer(int index) const { return buffers_[index].get(); }
+
  private:
   void make_kernels(Device& device, const LinkedCode* linked);
   void allocate(Device& device, size_t index, uint64_t bytes);

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <vector>
+#include <array>
 
 #include "runtime/manifest.h"
 #include "support/arithmetic.h"
@@ -29,20 +29,24 @@ int64_t apply(Formula::Op op, int64_t a, int64_t b) {
 
 }  // namespace
 
-int64_t Formula::evaluate(int64_t count) const {
-  std::vector<int64_t> stack;
+int64_t Formula::evaluate(std::span<const int64_t> scalars) const {
+  // Each call of a graph model comes here, so it allocates nothing.
+  std::array<int64_t, 32> stack;  // NOLINT(*-member-init)
+  size_t depth = 0;
   for (const Step& step : steps) {
     if (step.op == Op::kConstant || step.op == Op::kCount) {
-      stack.push_back(step.op == Op::kCount ? count : step.constant);
+      if (depth == stack.size()) fail("a formula is too deep");
+      if (step.op == Op::kCount && static_cast<uint64_t>(step.constant) >= scalars.size())
+        fail("a formula names scalar ", step.constant, " of ", scalars.size());
+      stack[depth++] = step.op == Op::kCount ? scalars[step.constant] : step.constant;
       continue;
     }
-    if (stack.size() < 2) fail("a formula lacks an operand");
-    const int64_t right = stack.back();
-    stack.pop_back();
-    stack.back() = apply(step.op, stack.back(), right);
+    if (depth < 2) fail("a formula lacks an operand");
+    --depth;
+    stack[depth - 1] = apply(step.op, stack[depth - 1], stack[depth]);
   }
-  if (stack.size() != 1) fail("a formula leaves ", stack.size(), " values instead of one");
-  return stack.back();
+  if (depth != 1) fail("a formula leaves ", depth, " values instead of one");
+  return stack[0];
 }
 
 }  // namespace treadle::runtime

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "runtime/format_version.h"
 #include "runtime/manifest.h"
@@ -36,9 +37,15 @@ void fields(Archive& archive, Value& x) {
   } else if constexpr (std::same_as<T, PackStep>) {
     archive(x.kernel, x.source_offset, x.source_bytes, x.scalars, x.groups, x.tensor);
   } else if constexpr (std::same_as<T, Function>) {
-    archive(x.name, x.max_count, x.max_length, x.launches);
+    archive(x.name, x.max_count, x.max_length, x.launches, x.sizes, x.ports, x.scratch_bytes);
+  } else if constexpr (std::same_as<T, Size>) {
+    archive(x.name, x.most);
+  } else if constexpr (std::same_as<T, Port>) {
+    archive(x.name, x.is_output, x.type, x.shape, x.buffer);
+  } else if constexpr (std::same_as<T, Formula>) {
+    archive(x.steps);
   } else if constexpr (std::same_as<T, Launch>) {
-    archive(x.kernel, x.arguments, x.groups.steps);
+    archive(x.kernel, x.arguments, x.groups);
   } else if constexpr (std::same_as<T, Argument>) {
     archive(x.buffer, x.offset);
   } else {
@@ -134,7 +141,7 @@ void check_groups(int64_t groups, std::string_view user) {
 }
 
 void check_buffer(const Library& library, const BufferPlan& buffer) {
-  if (buffer.role > BufferPlan::Role::kWorking) fail("buffer ", buffer.name, " has an unknown role");
+  if (buffer.role > BufferPlan::Role::kPort) fail("buffer ", buffer.name, " has an unknown role");
   if (buffer.bytes > kMaxBytes || buffer.contents.size() > buffer.bytes) {
     fail("buffer ", buffer.name, " cannot have ", buffer.bytes, " bytes");
   }
@@ -150,16 +157,24 @@ void check_buffer(const Library& library, const BufferPlan& buffer) {
 
 void check_function(const Library& library, const Function& function) {
   if (function.max_count < 1 || function.max_length < 1) fail("function ", function.name, " has a limit below 1");
+  const std::vector<int64_t> least(std::max<size_t>(function.sizes.size(), 1), 1);
+  for (const Port& port : function.ports) {
+    if (port.buffer != -1 && item(library.buffers, port.buffer, port.name, "buffer").role != BufferPlan::Role::kPort)
+      fail("port ", port.name, " names a buffer that is not the caller's");
+    for (const Formula& extent : port.shape) extent.evaluate(std::span(least).first(function.sizes.size()));
+  }
   for (const Launch& launch : function.launches) {
     const KernelInfo& kernel = item(library.kernels, launch.kernel, function.name, "kernel").info;
-    if (static_cast<size_t>(kernel.buffer_count) != launch.arguments.size() || kernel.scalar_count > 1) {
+    if (static_cast<size_t>(kernel.buffer_count) != launch.arguments.size() ||
+        std::cmp_greater(kernel.scalar_count, least.size())) {
       fail(function.name, " gives the wrong number of arguments to ", kernel.entry);
     }
     for (const Argument& argument : launch.arguments) {
       const BufferPlan& buffer = item(library.buffers, argument.buffer, function.name, "buffer");
       if (argument.offset > buffer.bytes) fail(function.name, " points past the end of buffer ", buffer.name);
     }
-    for (const int count : {1, function.max_count}) check_groups(launch.groups.evaluate(count), function.name);
+    check_groups(launch.groups.evaluate(least), function.name);
+    if (function.sizes.empty()) check_groups(launch.groups.evaluate(function.max_count), function.name);
   }
 }
 

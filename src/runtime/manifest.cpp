@@ -197,7 +197,7 @@ Manifest parse_manifest(std::string_view text, const Path& file) {
   try {
     decode(json, "", manifest);
     for (std::string& pattern : manifest.patterns) pattern = from_hex(pattern);
-    check_model(manifest.model);
+    if (manifest.architecture != kGraphArchitecture) check_model(manifest.model);
     for (const StoredTensor& tensor : manifest.tensors) check_tensor(manifest, tensor);
     if (manifest.targets.empty()) fail("it lists no target");
     for (const Manifest::Target& target : manifest.targets) check_inside(target.file);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,16 +20,17 @@ namespace treadle::runtime {
 
 inline constexpr int kPackageFormat = 1;
 
-// Integer arithmetic on a function's count, in postfix order: {count, 3, +, 4, /}.
+// Integer arithmetic on a function's scalars, in postfix order: {count, 3, +, 4, /}.
 struct Formula {
   enum class Op : uint8_t { kConstant, kCount, kAdd, kMultiply, kDivide, kMin, kMax };
   struct Step {
     Op op = Op::kConstant;
-    int64_t constant = 0;
+    int64_t constant = 0;  // for kCount, which scalar
   };
   std::vector<Step> steps;
 
-  int64_t evaluate(int64_t count) const;
+  int64_t evaluate(std::span<const int64_t> scalars) const;
+  int64_t evaluate(int64_t count) const { return evaluate(std::span(&count, 1)); }
 };
 
 struct StoredTensor {
@@ -64,7 +66,8 @@ struct BufferPlan {
     kWeight,    // filled at load, by `pack` from `tensor`
     kConstant,  // filled at load with `contents`
     kCache,     // `bytes` for each page of the KV cache
-    kWorking,   // inputs, outputs and scratch space
+    kWorking,   // a language model's inputs, outputs and scratch space
+    kPort,      // the caller's: a tensor of a graph model, or its scratch space
   };
   std::string name;
   Role role = Role::kWorking;
@@ -79,11 +82,26 @@ struct Argument {
   uint64_t offset = 0;
 };
 
-// Its scalars are the count, if the kernel takes one.
+// Its scalars are the function's sizes, or else the count if the kernel takes one.
 struct Launch {
   int kernel = 0;
   std::vector<Argument> arguments;
   Formula groups;
+};
+
+// A number that comes with each call of a graph model's function.
+struct Size {
+  std::string name;
+  int64_t most = 1;
+};
+
+// A compact tensor that the caller gives or gets.
+struct Port {
+  std::string name;
+  bool is_output = false;
+  std::string type;  // as NumPy or PyTorch names it
+  std::vector<Formula> shape;
+  int buffer = -1;  // if no kernel uses it
 };
 
 // Several functions may share a name. A caller takes the one with the least `max_count` that fits, and among those
@@ -93,6 +111,10 @@ struct Function {
   int max_count = 1;
   int max_length = INT32_MAX;
   std::vector<Launch> launches;
+  uint64_t scratch_bytes = 0;
+  // Only a graph model has these. Its caller takes the first function whose sizes are large enough.
+  std::vector<Size> sizes;
+  std::vector<Port> ports;
 };
 
 struct TargetNeeds {
@@ -141,6 +163,10 @@ struct LanguageModel {
   // context, and the library has the working buffer `context`, i32 [1], which must hold the context.
   std::optional<int> short_context;
 };
+
+// The architecture of a package that holds functions of tensors, and no language model.
+inline constexpr const char* kGraphArchitecture = "graph";
+inline constexpr const char* kScratchBuffer = "scratch";
 
 struct Manifest {
   struct Target {

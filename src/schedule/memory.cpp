@@ -38,7 +38,8 @@ Name cache_read(ir::Kernel& kernel, const Name& name, const Names& readers) {
   // The copy follows the last writer, and covers what that wrote.
   Site site{&kernel.body, 0};
   std::vector<ir::Loop> axes;
-  for (const int64_t size : source.shape) axes.push_back(ir::make_loop(cat(axes.size()), size));
+  for (const int64_t size : source.shape)
+    axes.push_back(ir::make_loop(cat(axes.size()), source.view ? source.view.extents[axes.size()] : size));
   for (size_t i = 0; i < kernel.body.size(); ++i) {
     if (!buffers_written(kernel.body[i]).contains(name)) continue;
     const auto writer = as_definition(kernel.body[i]);

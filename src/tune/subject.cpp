@@ -29,7 +29,7 @@ std::string Task::size() const {
   return work.depends_on_length ? cat(step->count, " at ", step->position) : cat(step->count);
 }
 
-Subject::Subject(const compiler::Model& model, const target::Target& target, const Workload& workload,
+Subject::Subject(const compiler::Program& model, const target::Target& target, const Workload& workload,
                  const Winners& incumbents, int cores, const Experiment& experiment)
     : model(model),
       target(target),

@@ -41,7 +41,7 @@ struct Task {
 class Subject {
  public:
   // `incumbents` are the winners now in use. `cores` are those that will run the kernels.
-  Subject(const compiler::Model& model, const target::Target& target, const Workload& workload,
+  Subject(const compiler::Program& model, const target::Target& target, const Workload& workload,
           const Winners& incumbents, int cores, const Experiment& experiment);
   Subject(const Subject&) = delete;
   Subject& operator=(const Subject&) = delete;
@@ -61,7 +61,7 @@ class Subject {
   // use.
   double cold_bytes() const;
 
-  const compiler::Model& model;
+  const compiler::Program& model;
   const target::Target target;
   target::Target machine;  // the same, with the real number of cores
   const std::vector<Step> steps;

@@ -27,7 +27,7 @@ constexpr double kLeastRoundSeconds = 0.7;
 
 class Tuner {
  public:
-  Tuner(const compiler::Model& model, const Request& request, Ledger& ledger)
+  Tuner(const compiler::Program& model, const Request& request, Ledger& ledger)
       : request_(request),
         ledger_(ledger),
         subject_(model, request.target, request.workload, compiler::winners_for(ledger.scope()),
@@ -248,7 +248,7 @@ void check_replaceable(const Path& folder) {
 
 }  // namespace
 
-Outcome tune(const compiler::Model& model, const Request& request) {
+Outcome tune(const compiler::Program& model, const Request& request) {
   if (!request.write_batch.empty()) check_replaceable(request.write_batch);
   records::Scope scope = compiler::scope_of(request.target, request.device ? &*request.device : nullptr);
   measure::Batch batch;

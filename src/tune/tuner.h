@@ -53,6 +53,6 @@ struct Outcome {
 };
 
 // The model's weights must be random ones.
-Outcome tune(const compiler::Model& model, const Request& request);
+Outcome tune(const compiler::Program& model, const Request& request);
 
 }  // namespace treadle::tune

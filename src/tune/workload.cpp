@@ -8,7 +8,7 @@ namespace treadle::tune {
 namespace {
 
 // As Executor::function.
-const compiler::FusedGraph* graph_for(const compiler::Model& model, const std::string& name, int count, int length) {
+const compiler::FusedGraph* graph_for(const compiler::Program& model, const std::string& name, int count, int length) {
   const auto limits = [](const compiler::FusedGraph& x) { return std::pair(x.graph.count->bounds.high, x.max_length); };
   const compiler::FusedGraph* best = nullptr;
   for (const compiler::FusedGraph& fused : model.graphs) {
@@ -23,7 +23,7 @@ const compiler::FusedGraph* graph_for(const compiler::Model& model, const std::s
 
 std::string Step::name() const { return cat(graph->graph.name, ' ', count, " at ", position); }
 
-std::vector<Step> steps_of(const compiler::Model& model, const Workload& workload) {
+std::vector<Step> steps_of(const compiler::Program& model, const Workload& workload) {
   const runtime::LanguageModel& sizes = model.manifest.model;
   if (const int length = workload.depth + std::max(workload.prefill, workload.decode); length > sizes.max_context) {
     fail(model.manifest.name, ": the workload needs ", length, " tokens of context, and there are ", sizes.max_context,

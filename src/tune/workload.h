@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "compiler/model.h"
+#include "compiler/program.h"
 
 namespace treadle::tune {
 
@@ -29,6 +29,6 @@ struct Step {
   std::string name() const;
 };
 
-std::vector<Step> steps_of(const compiler::Model& model, const Workload& workload);
+std::vector<Step> steps_of(const compiler::Program& model, const Workload& workload);
 
 }  // namespace treadle::tune

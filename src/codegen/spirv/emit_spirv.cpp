@@ -20,4 +20,8 @@ std::string emit_spirv(const ir::Kernel& kernel, const target::Target& target) {
   }
 }
 
+std::string spirv_assembly(const ir::Kernel& kernel, const target::Target& target) {
+  return spirv::disassemble(emit_spirv(kernel, target));
+}
+
 }  // namespace treadle::codegen

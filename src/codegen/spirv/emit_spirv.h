@@ -21,5 +21,6 @@ namespace treadle::codegen {
 
 // May be called from several threads at once.
 std::string emit_spirv(const ir::Kernel& kernel, const target::Target& target);
+std::string spirv_assembly(const ir::Kernel& kernel, const target::Target& target);
 
 }  // namespace treadle::codegen

@@ -1,5 +1,6 @@
 #include "codegen/spirv/optimize.h"
 
+#include <cstring>
 #include <spirv-tools/optimizer.hpp>
 #include <string>
 
@@ -23,6 +24,14 @@ std::vector<uint32_t> optimize(const std::vector<uint32_t>& module) {
     fail("SPIRV-Tools rejects the module; please report this as a bug in Treadle:", complaints);
   }
   return optimized;
+}
+
+std::string disassemble(const std::string& module) {
+  std::vector<uint32_t> words(module.size() / sizeof(uint32_t));
+  std::memcpy(words.data(), module.data(), module.size());
+  std::string text;
+  if (!spvtools::SpirvTools(SPV_ENV_VULKAN_1_3).Disassemble(words, &text)) fail("SPIRV-Tools cannot read the module");
+  return text;
 }
 
 }  // namespace treadle::codegen::spirv

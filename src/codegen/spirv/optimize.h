@@ -4,10 +4,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace treadle::codegen::spirv {
 
 std::vector<uint32_t> optimize(const std::vector<uint32_t>& module);
+std::string disassemble(const std::string& module);
 
 }  // namespace treadle::codegen::spirv

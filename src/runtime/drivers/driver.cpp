@@ -31,6 +31,12 @@ constexpr std::array<Driver, 4> kDrivers = {{
 
 std::string DeviceInfo::id() const { return driver == "cpu" ? driver : cat(driver, ':', index); }
 
+void Device::submit(std::span<const Dispatch> dispatches, std::optional<Stream> /*stream*/) {
+  const std::unique_ptr<CommandList> list = record();
+  for (const Dispatch& each : dispatches) list->launch(*each.kernel, each.buffers, each.scalars, each.groups);
+  list->run();
+}
+
 std::vector<DriverReport> list_devices() {
   std::vector<DriverReport> reports;
   for (const Driver& driver : kDrivers) reports.push_back(driver.list());

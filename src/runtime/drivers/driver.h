@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -53,6 +54,7 @@ class Buffer {
   virtual std::span<std::byte> mapped() = 0;
 };
 
+// With no buffer, `offset` is the address of memory that the caller has on the device. Vulkan has no such memory.
 struct BufferRef {
   Buffer* buffer = nullptr;
   uint64_t offset = 0;
@@ -104,6 +106,16 @@ class CommandList {
   virtual std::vector<double> timestamps() = 0;
 };
 
+struct Dispatch {
+  Kernel* kernel = nullptr;
+  std::span<const BufferRef> buffers;
+  std::span<const int32_t> scalars;
+  int64_t groups = 0;
+};
+
+// A hipStream_t or a CUstream of the caller's, on which null is the default stream.
+using Stream = void*;
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -114,6 +126,11 @@ class Device {
   // Both return when the bytes have arrived.
   virtual void write(BufferRef to, std::span<const std::byte> bytes) = 0;
   virtual void read(BufferRef from, std::span<std::byte> bytes) = 0;
+
+  // Runs kernels in order, once. Given a stream, a driver that has streams returns at once, and may be captured.
+  virtual void submit(std::span<const Dispatch> dispatches, std::optional<Stream> stream);
+  // As other libraries in the process know it; null on Vulkan.
+  virtual void* address(Buffer& buffer) { return buffer.mapped().data(); }
 };
 
 struct DeviceOptions {

@@ -82,6 +82,8 @@ struct Model::State {
 };
 
 Model::Model(Device& device, const Package& package, const ModelOptions& options) {
+  if (package.manifest.architecture == kGraphArchitecture)
+    fail(package.folder, ": it holds a graph of tensors, and this needs a language model");
   const Manifest::Target& target = choose_target(package, device.info());
   Library library = load_library(package, target);
   const CachePlan plan = plan_cache(package.manifest.model, memory_needs(library), device.info(), options);

@@ -103,6 +103,10 @@ Status hipSetDevice(int device) {
   return call_on(device, [](Gpu&) {});
 }
 
+Status hipGetDevice(int* device) {
+  return call([&](Gpu&) { *device = 0; });
+}
+
 Status hipDeviceGetName(char* name, int size, int device) {
   return call_on(device, [&](Gpu& gpu) { std::snprintf(name, size, "%s", gpu.properties().name); });
 }

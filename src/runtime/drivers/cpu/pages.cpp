@@ -30,6 +30,7 @@ Pages::Pages(uint64_t bytes) {
 Pages::~Pages() { platform::free_pages(mapping_); }
 
 std::byte* address_of(BufferRef place, uint64_t bytes) {
+  if (place.buffer == nullptr && place.offset != 0) return reinterpret_cast<std::byte*>(place.offset);
   if (place.buffer == nullptr) fail("cpu: a command names no buffer");
   const std::span<std::byte> all = place.buffer->mapped();
   if (place.offset > all.size() || bytes > all.size() - place.offset) {

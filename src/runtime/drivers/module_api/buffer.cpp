@@ -53,6 +53,7 @@ std::unique_ptr<Buffer> allocate_buffer(Context& context, uint64_t bytes, Memory
 }
 
 std::byte* address_of(const Context& context, BufferRef place, uint64_t bytes) {
+  if (place.buffer == nullptr && place.offset != 0) return reinterpret_cast<std::byte*>(place.offset);
   const auto* buffer = dynamic_cast<const GpuBuffer*>(place.buffer);
   if (buffer == nullptr || buffer->context() != &context) {
     fail("a buffer is from another device; allocate it on the device that uses it");

@@ -42,6 +42,51 @@ void sleep_microseconds(void* count) {
   std::this_thread::sleep_for(std::chrono::microseconds(reinterpret_cast<uintptr_t>(count)));
 }
 
+Launch make_launch(const Context& context, const Dispatch& dispatch, bool follows_launch) {
+  const auto [kernel, buffers, scalars, groups] = dispatch;
+  const auto* own = dynamic_cast<const GpuKernel*>(kernel);
+  if (own == nullptr || own->context != &context) {
+    fail("a kernel is from another device; load it on the device that runs it");
+  }
+  const KernelInfo& info = own->info;
+  if (std::ssize(buffers) != info.buffer_count || std::ssize(scalars) != info.scalar_count) {
+    fail("kernel ", info.entry, " takes ", info.buffer_count, " buffers and ", info.scalar_count,
+         " scalars, but was given ", buffers.size(), " and ", scalars.size());
+  }
+  // AMD's hardware counts a launch's threads in 32 bits.
+  const int64_t most = std::min<int64_t>(INT32_MAX, context.api().is_hip() ? UINT32_MAX / info.threads : UINT32_MAX);
+  if (groups < 0 || groups > most) fail("kernel ", info.entry, " was given ", groups, " groups, but takes 0 to ", most);
+
+  Launch launch{.kernel = own, .groups = static_cast<unsigned>(groups)};
+  for (const BufferRef& buffer : buffers) {
+    launch.addresses.push_back(address_of(context, buffer, 0));
+    if (buffer.offset % kArgumentAlignment != 0) {
+      fail("kernel ", info.entry, " was given a buffer at offset ", buffer.offset, "; use a multiple of ",
+           kArgumentAlignment);
+    }
+  }
+  for (const int32_t scalar : scalars) launch.scalars.push_back(scalar);
+  for (void*& address : launch.addresses) launch.arguments.push_back(static_cast<void*>(&address));
+  for (int32_t& scalar : launch.scalars) launch.arguments.push_back(&scalar);
+  launch.starts_early = info.starts_early && context.api().cuda_launch_with != nullptr && follows_launch;
+  return launch;
+}
+
+void start(Context& context, Launch& launch, Handle stream) {
+  const GpuKernel& kernel = *launch.kernel;
+  const auto threads = static_cast<unsigned>(kernel.info.threads);
+  Result result = kSuccess;
+  if (launch.starts_early) {
+    CudaEarlyStart early;
+    const CudaLaunch how{{launch.groups, 1, 1}, {threads, 1, 1}, kernel.dynamic_shared_bytes, stream, &early, 1};
+    result = context.api().cuda_launch_with(&how, kernel.function, launch.arguments.data(), nullptr);
+  } else {
+    result = context.api().launch(kernel.function, launch.groups, 1, 1, threads, 1, 1, kernel.dynamic_shared_bytes,
+                                  stream, launch.arguments.data(), nullptr);
+  }
+  if (result != kSuccess) context.check(result, cat("launch kernel ", kernel.info.entry));
+}
+
 class GpuCommandList final : public CommandList {
  public:
   explicit GpuCommandList(Context& context) : context_(context), api_(context.api()) {}
@@ -49,33 +94,8 @@ class GpuCommandList final : public CommandList {
   void launch(Kernel& kernel, std::span<const BufferRef> buffers, std::span<const int32_t> scalars,
               int64_t groups) override {
     check_recording();
-    const auto* own = dynamic_cast<const GpuKernel*>(&kernel);
-    if (own == nullptr || own->context != &context_) {
-      fail("a kernel is from another device; load it on the device that runs it");
-    }
-    const KernelInfo& info = own->info;
-    if (std::ssize(buffers) != info.buffer_count || std::ssize(scalars) != info.scalar_count) {
-      fail("kernel ", info.entry, " takes ", info.buffer_count, " buffers and ", info.scalar_count,
-           " scalars, but was given ", buffers.size(), " and ", scalars.size());
-    }
-    // AMD's hardware counts a launch's threads in 32 bits.
-    const int64_t most = std::min<int64_t>(INT32_MAX, api_.is_hip() ? UINT32_MAX / info.threads : UINT32_MAX);
-    if (groups < 0 || groups > most)
-      fail("kernel ", info.entry, " was given ", groups, " groups, but takes 0 to ", most);
-
-    Launch launch{.kernel = own, .groups = static_cast<unsigned>(groups)};
-    for (const BufferRef& buffer : buffers) {
-      launch.addresses.push_back(address_of(context_, buffer, 0));
-      if (buffer.offset % kArgumentAlignment != 0) {
-        fail("kernel ", info.entry, " was given a buffer at offset ", buffer.offset, "; use a multiple of ",
-             kArgumentAlignment);
-      }
-    }
-    for (const int32_t scalar : scalars) launch.scalars.push_back(scalar);
-    for (void*& address : launch.addresses) launch.arguments.push_back(static_cast<void*>(&address));
-    for (int32_t& scalar : launch.scalars) launch.arguments.push_back(&scalar);
-    launch.starts_early = info.starts_early && api_.cuda_launch_with != nullptr && !commands_.empty() &&
-                          std::holds_alternative<Launch>(commands_.back());
+    const bool follows_launch = !commands_.empty() && std::holds_alternative<Launch>(commands_.back());
+    Launch launch = make_launch(context_, {&kernel, buffers, scalars, groups}, follows_launch);
     if (groups > 0) commands_.emplace_back(std::move(launch));
   }
 
@@ -141,21 +161,7 @@ class GpuCommandList final : public CommandList {
     context_.check(api_.stream_call(context_.stream(), sleep_microseconds, microseconds), "delay timed commands");
   }
 
-  void issue(Launch& launch) {
-    const GpuKernel& kernel = *launch.kernel;
-    const auto threads = static_cast<unsigned>(kernel.info.threads);
-    Result result = kSuccess;
-    if (launch.starts_early) {
-      CudaEarlyStart early;
-      const CudaLaunch how{{launch.groups, 1, 1}, {threads, 1, 1}, kernel.dynamic_shared_bytes,
-                           context_.stream(),     &early,          1};
-      result = api_.cuda_launch_with(&how, kernel.function, launch.arguments.data(), nullptr);
-    } else {
-      result = api_.launch(kernel.function, launch.groups, 1, 1, threads, 1, 1, kernel.dynamic_shared_bytes,
-                           context_.stream(), launch.arguments.data(), nullptr);
-    }
-    if (result != kSuccess) context_.check(result, cat("launch kernel ", kernel.info.entry));
-  }
+  void issue(Launch& launch) { start(context_, launch, context_.stream()); }
   void issue(const Copy& copy) { context_.check(context_.copy(copy.to, copy.from, copy.bytes), "copy memory"); }
   void issue(Timestamp timestamp) {
     context_.check(api_.event_record(timestamp.event, context_.stream()), "start a timer");
@@ -197,6 +203,18 @@ class GpuCommandList final : public CommandList {
 };
 
 }  // namespace
+
+void launch_on(Context& context, std::span<const Dispatch> dispatches, Handle stream) {
+  const CallersGpu callers(context.api());
+  context.enter();
+  bool follows_launch = false;
+  for (const Dispatch& dispatch : dispatches) {
+    Launch launch = make_launch(context, dispatch, follows_launch);
+    if (launch.groups == 0) continue;
+    start(context, launch, stream);
+    follows_launch = true;
+  }
+}
 
 std::unique_ptr<CommandList> make_command_list(Context& context) { return std::make_unique<GpuCommandList>(context); }
 

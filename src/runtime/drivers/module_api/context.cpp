@@ -12,6 +12,15 @@ void Release::operator()(Handle handle) const {
   function(handle);
 }
 
+CallersGpu::CallersGpu(const Api& api) : api_(api) {
+  api.is_hip() ? api.hip_get_device(&device_) : api.cuda_get_context(&context_);
+}
+
+CallersGpu::~CallersGpu() {
+  if (device_ >= 0) api_.hip_set_device(device_);
+  if (context_ != nullptr) api_.cuda_set_context(context_);
+}
+
 Context::Context(const Api& api, int index) : api_(api) {
   api.check(api.device_get(&device_, index), cat("open GPU ", index));
   info_ = describe_gpu(api, device_);

@@ -20,6 +20,20 @@ struct Release {
 // An object of a device, destroyed with its owner.
 using Owned = std::unique_ptr<void, Release>;
 
+// Gives the thread back its current GPU, on which another library in the process may rely.
+class CallersGpu {
+ public:
+  explicit CallersGpu(const Api& api);
+  CallersGpu(const CallersGpu&) = delete;
+  CallersGpu& operator=(const CallersGpu&) = delete;
+  ~CallersGpu();
+
+ private:
+  const Api& api_;
+  Handle context_ = nullptr;
+  int device_ = -1;
+};
+
 class Context {
  public:
   Context(const Api& api, int index);

@@ -26,6 +26,8 @@ static_assert(sizeof(void*) == 8);
   X(device_name, "hipDeviceGetName", "cuDeviceGetName", Result(char* name, int size, int device)) \
   X(device_attribute, "hipDeviceGetAttribute", "cuDeviceGetAttribute", Result(int* value, int which, int device)) \
   X(hip_set_device, "hipSetDevice", "", Result(int device)) \
+  X(hip_get_device, "hipGetDevice", "", Result(int* device)) \
+  X(cuda_get_context, "", "cuCtxGetCurrent", Result(Handle* context)) \
   X(cuda_retain_context, "", "cuDevicePrimaryCtxRetain", Result(Handle* context, int device)) \
   X(cuda_release_context, "", "cuDevicePrimaryCtxRelease_v2", Result(int device)) \
   X(cuda_set_context, "", "cuCtxSetCurrent", Result(Handle context)) \

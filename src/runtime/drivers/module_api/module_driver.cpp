@@ -27,6 +27,15 @@ class GpuDevice final : public Device {
     copy_now(bytes.data(), address_of(context_, from, bytes.size()), bytes.size());
   }
 
+  void submit(std::span<const Dispatch> dispatches, std::optional<Stream> stream) override {
+    launch_on(context_, dispatches, stream.value_or(context_.stream()));
+    if (stream) return;
+    const CallersGpu callers(context_.api());
+    context_.enter();
+    context_.wait();
+  }
+  void* address(Buffer& buffer) override { return address_of(context_, {&buffer}, 0); }
+
  private:
   void copy_now(void* to, const void* from, size_t bytes) {
     if (bytes == 0) return;
@@ -66,6 +75,12 @@ std::unique_ptr<Device> open_module_device(Vendor vendor, int index) {
          "; `treadle devices` lists those that there are");
   }
   return std::make_unique<module_api::GpuDevice>(api, index);
+}
+
+void keep_current_gpu(Vendor vendor, const std::function<void()>& work) {
+  const module_api::Api api(vendor);
+  const module_api::CallersGpu callers(api);
+  work();
 }
 
 std::string module_driver_version(Vendor vendor) { return module_api::Api(vendor).release(); }

@@ -2,6 +2,8 @@
 // machine without it only lists no such device.
 #pragma once
 
+#include <functional>
+
 #include <memory>
 #include <string>
 
@@ -19,5 +21,8 @@ std::unique_ptr<Device> open_module_device(Vendor vendor, int index);
 
 // "ROCm 6.3" or "CUDA 13.0".
 std::string module_driver_version(Vendor vendor);
+
+// Runs `work`, and then makes current the GPU that was so before.
+void keep_current_gpu(Vendor vendor, const std::function<void()>& work);
 
 }  // namespace treadle::runtime

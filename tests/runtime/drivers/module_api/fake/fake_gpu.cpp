@@ -125,6 +125,7 @@ ENTRY(attribute, false, hipDeviceGetAttribute, cuDeviceGetAttribute, (int* value
 #if FAKE_HIP
 EXPORT const char* hipGetErrorString(int) { return "the vendor's words"; }
 ENTRY(set_device, false, hipSetDevice, , (int), has_device = true)
+ENTRY(get_device, false, hipGetDevice, , (int* device), *device = 0)
 ENTRY(properties_6, false, hipGetDevicePropertiesR0600, , (char* properties, int),
       std::memset(properties, 0, 1472);
       // A test of ROCm 5's layout asks for a release that does not fill this one.
@@ -147,6 +148,7 @@ ENTRY(compile, true, , cuLinkAddData_v2, (Log* link, int kind, char* code, size_
       return 218)
 ENTRY(linked, true, , cuLinkComplete, (Log* link, void** code, size_t* bytes), *code = link; *bytes = sizeof(Log))
 ENTRY(unlink, true, , cuLinkDestroy, (Log* link), destroy(link))
+ENTRY(get_device, false, , cuCtxGetCurrent, (void** context), *context = nullptr)
 ENTRY(retain, false, , cuDevicePrimaryCtxRetain, (void** context, int), create<void>(context, &live_objects))
 ENTRY(release, false, , cuDevicePrimaryCtxRelease_v2, (int), --live_objects; has_device = false)
 ENTRY(set_device, false, , cuCtxSetCurrent, (void* context), has_device = context != nullptr)

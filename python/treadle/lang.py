@@ -1,0 +1,60 @@
+"""Writing kernels: define tensors as index expressions, schedule them, and build them for any target."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from treadle._core import (
+    Digit,
+    Expr,
+    Format,
+    Graph,
+    GraphTensor,
+    Program,
+    Schedule,
+    cos,
+    erf,
+    exp,
+    log,
+    maximum,
+    minimum,
+    round,
+    sin,
+    sqrt,
+    tanh,
+    to_float,
+    to_int,
+    where,
+)
+
+__all__ = [
+    "Digit",
+    "Expr",
+    "Field",
+    "Format",
+    "Graph",
+    "GraphTensor",
+    "Program",
+    "Schedule",
+    "cos",
+    "erf",
+    "exp",
+    "log",
+    "maximum",
+    "minimum",
+    "round",
+    "sin",
+    "sqrt",
+    "tanh",
+    "to_float",
+    "to_int",
+    "where",
+]
+
+
+class Field(NamedTuple):
+    """Some bits of a block of weights. `group` weights share a value, and `bit_offset(i)` is where the i-th one is."""
+
+    name: str
+    dtype: str
+    group: int
+    bit_offset: Callable[[Expr], Expr | int]

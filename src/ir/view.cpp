@@ -1,0 +1,35 @@
+#include "ir/view.h"
+
+#include <algorithm>
+
+namespace treadle::ir {
+
+View View::compact(std::vector<Expr> extents) {
+  std::vector<Expr> strides(extents.size(), 1);
+  for (size_t i = extents.size(); i-- > 1;) strides[i - 1] = strides[i] * extents[i];
+  return strided(std::move(extents), strides);
+}
+
+View View::strided(std::vector<Expr> extents, std::span<const Expr> strides) {
+  View view{std::move(extents)};
+  for (int i = 0; i < std::ssize(strides); ++i) view.parts.push_back({i, strides[i]});
+  return view;
+}
+
+Expr View::place_of(std::span<const Expr> indices) const {
+  Expr place = first;
+  for (const Part& part : parts) {
+    const Expr digit = indices[part.dimension] / part.divisor;
+    place = place + (part.extent ? digit % part.extent : digit) * part.stride;
+  }
+  return place;
+}
+
+int64_t View::size() const {
+  std::vector<Expr> indices;
+  for (const Expr& extent : extents)
+    indices.push_back(variable("i" + std::to_string(indices.size()), {0, extent->bounds.high - 1}));
+  return std::min(place_of(indices)->bounds.high + 1, kMostPlaces);
+}
+
+}  // namespace treadle::ir

@@ -1,0 +1,49 @@
+// What stands behind the handles of treadle/lang.h.
+#pragma once
+
+#include "compiler/program.h"
+#include "lang/machine.h"
+#include "treadle/lang.h"
+
+namespace treadle::lang {
+
+struct GraphState {
+  compiler::FusedGraph fused;
+  std::map<std::string, compiler::Program::Weight> weights;
+  std::vector<runtime::StoredTensor> tensors;
+  std::string weight_bytes;                                       // which the tensors point into
+  std::vector<std::shared_ptr<const ops::WeightFormat>> formats;  // which the weights point at
+  std::set<std::string> names;
+  bool is_in_formula = false;
+};
+
+struct TensorState {
+  ir::Tensor stored;  // of a weight, only the extents
+  std::optional<ops::Weight> weight;
+  std::shared_ptr<GraphState> graph;
+};
+
+class ProgramState;
+
+struct Inside {
+  static ir::Expr of(const Expr& expr) { return ir::Expr(std::static_pointer_cast<const ir::Node>(expr.node_)); }
+  static Expr expr(const ir::Expr& expr);
+  static const TensorState& of(const Tensor& tensor);
+  static Tensor tensor(TensorState state);
+  static GraphState& of(const Graph& graph) { return *static_cast<GraphState*>(graph.state_.get()); }
+  static std::shared_ptr<const ops::WeightFormat> of(const Format& format) {
+    return std::static_pointer_cast<const ops::WeightFormat>(format.state_);
+  }
+  static std::shared_ptr<Machine> of(const Device& device) { return std::static_pointer_cast<Machine>(device.state_); }
+  static ProgramState& of(const Program& program) { return *static_cast<ProgramState*>(program.state_.get()); }
+  static Schedule schedule(const Program& program, size_t index);
+};
+
+std::vector<ir::Expr> inside_of(std::span<const Expr> exprs);
+std::vector<Expr> handles_of(std::span<const ir::Expr> exprs);
+// As the type that a store to `type` takes.
+ir::Expr converted(const ir::Expr& value, ir::Type type);
+// Names reach the generated code, and the IR gives meaning to other characters.
+void check_identifier(const std::string& name);
+
+}  // namespace treadle::lang

@@ -1,0 +1,1 @@
+treadle_library(treadle_operators USES treadle_lang)

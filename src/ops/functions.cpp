@@ -1,0 +1,70 @@
+#include "ops/functions.h"
+
+#include <initializer_list>
+#include <limits>
+#include <numbers>
+
+#include "support/error.h"
+
+namespace treadle::ops {
+namespace {
+
+using ir::Expr;
+using Limits = std::numeric_limits<float>;
+
+// The highest power first.
+Expr polynomial(const Expr& x, std::initializer_list<float> coefficients) {
+  Expr sum;
+  for (const float coefficient : coefficients) sum = sum ? sum * x + coefficient : Expr(coefficient);
+  return sum;
+}
+
+}  // namespace
+
+Expr log(const Expr& x) {
+  // x is 2^e m, with m between the root of 1/2 and that of 2, and log m is 2 atanh((m - 1) / (m + 1)).
+  constexpr int kRootOfHalf = 0x3F3504F3;
+  const Expr e = (bitcast(abs(x)) - kRootOfHalf) / (1 << 23);
+  const Expr m = bitcast(bitcast(abs(x)) - e * (1 << 23));
+  const Expr s = (m - 1) / (m + 1);
+  const Expr usual =
+      s * polynomial(s * s, {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2}) + to_float(e) * std::numbers::ln2_v<float>;
+  const Expr small = select(x < 0, Limits::quiet_NaN(), -Limits::infinity());
+  return select(x < Limits::min(), small, select(x <= Limits::max(), usual, x));
+}
+
+Expr tanh(const Expr& x) {
+  // Near 0 the difference would lose its digits.
+  const Expr series = x * polynomial(x * x, {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1});
+  return select(abs(x) < 0.25F, series, 1 - Expr(2.0F) / (exp(min(x, 20) * 2) + 1));
+}
+
+Expr erf(const Expr& x) {
+  // Formula 7.1.26 of Abramowitz and Stegun, and near 0 the series.
+  const Expr t = Expr(1.0F) / (abs(x) * 0.3275911F + 1);
+  const Expr size =
+      1 - t * polynomial(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) * exp(-(x * x));
+  const Expr series =
+      x * (2 * std::numbers::inv_sqrtpi_v<float>)*polynomial(x * x, {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1});
+  return select(abs(x) < 0.4F, series, select(x < 0, -size, size));
+}
+
+Expr silu(const Expr& x) { return x / (exp(-x) + 1); }
+
+Expr gelu_by_tanh(const Expr& x) {
+  // (1 + tanh(u)) / 2 is the logistic function of 2u.
+  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+  return x / (exp((x + x * x * x * 0.044715F) * -kTwiceRootOfTwoOverPi) + 1);
+}
+
+Expr activate(std::string_view name, const Expr& x) {
+  if (name == "none") return x;
+  // Unlike a maximum, it keeps a NaN.
+  if (name == "relu") return select(x < 0, 0.0F, x);
+  if (name == "gelu") return x * 0.5F * (erf(x * (std::numbers::sqrt2_v<float> / 2)) + 1);
+  if (name == "gelu_tanh") return gelu_by_tanh(x);
+  if (name == "silu") return silu(x);
+  fail("there is no activation '", name, "'");
+}
+
+}  // namespace treadle::ops

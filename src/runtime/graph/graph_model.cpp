@@ -1,0 +1,128 @@
+#include "runtime/graph/graph_model.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace treadle::runtime {
+namespace {
+
+constexpr int64_t kUnknown = -1;
+constexpr int64_t kMostElements = (int64_t{1} << 31) - 16;
+
+// The size that an extent is, if it is just one.
+std::optional<size_t> size_of(const Formula& extent) {
+  if (extent.steps.size() != 1 || extent.steps[0].op != Formula::Op::kCount) return {};
+  return extent.steps[0].constant;
+}
+
+void check_memory(const Port& port, const DLTensor& tensor, const DeviceInfo& device) {
+  if (!same_device(tensor.device, dlpack_device(device)))
+    refuse(port.name, " is on ", device_id(tensor.device), ", and the program runs on ", device.id());
+  if (type_name(tensor.dtype) != port.type)
+    refuse(port.name, " is ", type_name(tensor.dtype), ", and must be ", port.type);
+  if (tensor.ndim != std::ssize(port.shape))
+    refuse(port.name, " has ", tensor.ndim, " dimensions, and must have ", port.shape.size());
+  if (element_count(tensor) > kMostElements) refuse(port.name, " has more than ", kMostElements, " elements");
+  if (!is_compact(tensor) || (element_count(tensor) != 0 && place_of(tensor).offset % kTensorAlignment != 0))
+    refuse(port.name, " must be contiguous, and start at a multiple of ", kTensorAlignment, " bytes; give a copy");
+}
+
+}  // namespace
+
+std::vector<int64_t> Binding::shape_of(const Port& port) const {
+  std::vector<int64_t> shape;
+  for (const Formula& extent : port.shape) shape.push_back(extent.evaluate(sizes));
+  return shape;
+}
+
+GraphModel::GraphModel(Device& device, const Package& package, Library library)
+    : device_(device), executor_(device, package, std::move(library), 0) {
+  const std::vector<BufferPlan>& plans = executor_.library().buffers;
+  for (int i = 0; i < std::ssize(plans); ++i) {
+    buffers_.push_back({executor_.buffer(i)});
+    if (plans[i].name == kScratchBuffer) scratch_ = i;
+  }
+  if (functions().empty()) fail(package.folder, ": it has no function; compile it again");
+}
+
+const Function& GraphModel::function_for(std::span<const int64_t> sizes) const {
+  const auto found = std::ranges::find_if(functions(), [&](const Function& function) {
+    return std::ranges::equal(sizes, function.sizes, std::less_equal(), {}, &Size::most);
+  });
+  if (found == functions().end()) refuse(functions()[0].name, " cannot take the sizes ", join(sizes));
+  return *found;
+}
+
+Binding GraphModel::bind(std::span<const DLTensor* const> tensors) const {
+  const Function& widest = functions().back();
+  Binding binding{.sizes = std::vector<int64_t>(widest.sizes.size(), kUnknown)};
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Port& port = widest.ports[i];
+    if (tensors[i] == nullptr && !port.is_output) refuse("the input ", port.name, " is missing");
+    if (tensors[i] == nullptr) continue;
+    check_memory(port, *tensors[i], device_.info());
+    for (size_t d = 0; d < port.shape.size(); ++d) {
+      const std::optional<size_t> size = size_of(port.shape[d]);
+      if (size && binding.sizes[*size] == kUnknown) binding.sizes[*size] = tensors[i]->shape[d];
+    }
+    for (size_t other = 0; other < i; ++other) {
+      if (tensors[other] != nullptr && (port.is_output || widest.ports[other].is_output) &&
+          overlap(*tensors[i], *tensors[other]))
+        refuse(port.name, " and ", widest.ports[other].name, " share memory; an output needs its own");
+    }
+  }
+  for (size_t i = 0; i < binding.sizes.size(); ++i) {
+    const Size& size = widest.sizes[i];
+    if (binding.sizes[i] == kUnknown) refuse("no tensor tells the size ", size.name);
+    if (binding.sizes[i] > size.most)
+      refuse("the size ", size.name, " is ", binding.sizes[i], ", and the program is for up to ", size.most);
+  }
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::vector<int64_t> shape = binding.shape_of(widest.ports[i]);
+    if (tensors[i] != nullptr && !std::ranges::equal(shape, shape_of(*tensors[i])))
+      refuse(widest.ports[i].name, " has the shape [", join(shape_of(*tensors[i])), "], and must have [", join(shape),
+             ']');
+  }
+  binding.function = &function_for(binding.sizes);
+  return binding;
+}
+
+void GraphModel::run(const Binding& binding, std::span<const DLTensor* const> tensors, const Workplace& workplace) {
+  const Function& function = *binding.function;
+  std::vector<BufferRef> places;
+  bool has_work = false;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    places.push_back(place_of(*tensors[i]));
+    has_work |= function.ports[i].is_output && element_count(*tensors[i]) != 0;
+  }
+  if (!has_work) return;
+  if (const auto empty = std::ranges::find(binding.sizes, 0); empty != binding.sizes.end())
+    refuse("the size ", function.sizes[empty - binding.sizes.begin()].name,
+           " is 0, which it may be only if every output is empty");
+  launch(function, binding.sizes, places, workplace);
+}
+
+void GraphModel::launch(const Function& function, std::span<const int64_t> sizes, std::span<const BufferRef> places,
+                        const Workplace& workplace) {
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (function.ports[i].buffer >= 0) buffers_[function.ports[i].buffer] = places[i];
+  }
+  if (scratch_ >= 0) buffers_[scratch_] = workplace.scratch;
+  scalars_.assign(sizes.begin(), sizes.end());
+  arguments_.clear();
+  for (const Launch& launch : function.launches) {
+    for (const Argument& argument : launch.arguments)
+      arguments_.push_back({buffers_[argument.buffer].buffer, buffers_[argument.buffer].offset + argument.offset});
+  }
+  dispatches_.clear();
+  std::span<const BufferRef> rest = arguments_;
+  for (const Launch& launch : function.launches) {
+    dispatches_.push_back({&executor_.kernel(launch.kernel), rest.first(launch.arguments.size()), scalars_,
+                           launch.groups.evaluate(sizes)});
+    rest = rest.subspan(launch.arguments.size());
+  }
+  device_.submit(dispatches_, workplace.stream);
+}
+
+}  // namespace treadle::runtime

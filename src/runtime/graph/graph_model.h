@@ -1,0 +1,57 @@
+// A package of functions of tensors, loaded on a device. Its kernels read and write the caller's memory.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/executor.h"
+#include "runtime/graph/tensors.h"
+
+namespace treadle::runtime {
+
+// A function, and the sizes of one call of it.
+struct Binding {
+  const Function* function = nullptr;
+  std::vector<int64_t> sizes;
+
+  std::vector<int64_t> shape_of(const Port& port) const;
+};
+
+// Where a call does its work.
+struct Workplace {
+  BufferRef scratch;  // of Function::scratch_bytes, and idle until the call has ended
+  std::optional<Stream> stream;
+};
+
+// The device outlives it, and one thread uses it at a time.
+class GraphModel {
+ public:
+  GraphModel(Device& device, const Package& package, Library library);
+
+  const std::vector<Function>& functions() const { return executor_.library().functions; }
+  // The first that is large enough.
+  const Function& function_for(std::span<const int64_t> sizes) const;
+
+  // Checks tensors against the ports, in their order, and finds the sizes. An output may be null as yet.
+  Binding bind(std::span<const DLTensor* const> tensors) const;
+  // Here all must be there, as bind() has taken them.
+  void run(const Binding& binding, std::span<const DLTensor* const> tensors, const Workplace& workplace);
+
+  // With no checks. There is a place for each port.
+  void launch(const Function& function, std::span<const int64_t> sizes, std::span<const BufferRef> places,
+              const Workplace& workplace);
+
+ private:
+  Device& device_;
+  Executor executor_;
+  int scratch_ = -1;
+
+  // Kept, so that a call allocates little.
+  std::vector<BufferRef> buffers_;
+  std::vector<BufferRef> arguments_;
+  std::vector<int32_t> scalars_;
+  std::vector<Dispatch> dispatches_;
+};
+
+}  // namespace treadle::runtime
