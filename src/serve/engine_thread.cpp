@@ -98,10 +98,13 @@ bool EngineThread::start(Task& task) {
   runtime::GenerateOptions& options = task.request.options;
   options.interrupted = [&task] { return task.channel->cancelled(); };
   options.on_token = [this, &task](const runtime::TokenEvent& event) {
-    if (!std::exchange(task.answered, true)) metrics_.first_token.add(seconds_since(task.arrived));
     NewToken token{
         event.token, std::string(event.text), event.logprob, {event.top_logprobs.begin(), event.top_logprobs.end()}};
     deliveries_.push_back({task.channel, {task.choice, std::move(token)}});
+    if (std::exchange(task.answered, true)) return;
+    metrics_.first_token.add(seconds_since(task.arrived));
+    // The rest of this step may be other requests' prompts.
+    courier_.post(deliveries_);
   };
   try {
     task.id = engine_.submit(std::move(task.request));

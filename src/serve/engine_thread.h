@@ -25,7 +25,7 @@ class EngineThread {
   void submit(std::vector<runtime::Request> choices, const std::shared_ptr<Channel>& channel);
   void stop();
 
-  // As of the last step. They are published before its events are.
+  // As of the last step. A request's end is counted before its reader hears of it.
   Metrics metrics() const;
   std::optional<std::string> failure() const;
 

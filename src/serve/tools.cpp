@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/text/json/schema.h"
+
 namespace treadle::serve {
 namespace {
 
@@ -33,6 +35,18 @@ void move_references(Json& schema, const std::string& place) {
   }
 }
 
+Json arguments_schema(const Tools& tools, size_t index) {
+  Json schema = tools.offered[index]["function"]["parameters"];
+  if (!schema.contains("type") && !schema.contains("$ref")) schema["type"] = "object";
+  try {
+    const runtime::JsonSchema trial(schema);
+    return schema;
+  } catch (const Error& error) {
+    if (tools.strict[index]) Field(schema, cat("tools[", index, "].function.parameters")).refuse(error.what());
+    return {{"type", "object"}};
+  }
+}
+
 }  // namespace
 
 Tools read_tools(const Field& request) {
@@ -44,6 +58,7 @@ Tools read_tools(const Field& request) {
   if (given.size() > kMaxTools) request["tools"].expect(cat("a list of at most ", kMaxTools));
   for (const Field& tool : given) {
     tools.offered.push_back(read_tool(tool));
+    tools.strict.push_back(tool["function"]["strict"].flag());
     tools.callable.push_back(tool["function"]["name"].text());
   }
 
@@ -65,11 +80,10 @@ Tools read_tools(const Field& request) {
 Json call_schema(const Tools& tools, const ToolFormat& format, const Json* answer) {
   const std::string key(format.arguments_key);
   Json choices = Json::array();
-  for (const Json& tool : tools.offered) {
-    const Json& name = tool["function"]["name"];
+  for (size_t i = 0; i < tools.offered.size(); ++i) {
+    const Json& name = tools.offered[i]["function"]["name"];
     if (std::ranges::find(tools.callable, name.get_ref<const std::string&>()) == tools.callable.end()) continue;
-    Json arguments = tool["function"]["parameters"];
-    if (!arguments.contains("type") && !arguments.contains("$ref")) arguments["type"] = "object";
+    Json arguments = arguments_schema(tools, i);
     move_references(arguments, cat("/anyOf/", choices.size(), "/properties/", key));
     choices.push_back({{"type", "object"},
                        {"properties", {{"name", {{"const", name}}}, {key, std::move(arguments)}}},
