@@ -1,7 +1,9 @@
 #include "emulator/hip/gpu.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 namespace treadle::emulator::hip {
 namespace {
@@ -43,6 +45,8 @@ DeviceProperties Gpu::properties() const {
 
 void Gpu::advance(Stream& stream) {
   if (stream.captured) throw Refusal{Status::kStreamCaptureUnsupported, "a stream is waited for during its capture"};
+  const char* loss_file = std::getenv("TREADLE_EMULATOR_LOSS");
+  lost = lost || (loss_file != nullptr && std::filesystem::exists(loss_file));
   if (lost) throw Refusal{Status::kLaunchFailure};
   if (stream.queued.empty()) return;
   const Work work = std::move(stream.queued.front());

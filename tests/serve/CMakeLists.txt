@@ -1,0 +1,1 @@
+treadle_test(serve_test treadle_serve treadle_toy_model)
