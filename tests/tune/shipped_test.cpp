@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "compiler/model.h"
 #include "compiler/winners.h"
 #include "lower/lower.h"
 #include "schedule/rules/default_schedule.h"
