@@ -243,7 +243,7 @@ TEST_F(EngineTest, JsonEndsTheRequestAsItCloses) {
   load({}, toy::tokenizer());
   GenerateOptions options{.sampling = {.seed = 1}, .json = JsonSchema(Json::parse(R"({"const": {"a": [1]}})"))};
   const Completion completion = engine->generate({toy::prompt(5), options});
-  EXPECT_TRUE(completion.text.ends_with(R"({"a":[1]})")) << completion.text;
+  EXPECT_EQ(completion.text, R"({"a":[1]})");
   EXPECT_EQ(completion.finish_reason, FinishReason::kStop);
   options.json = JsonSchema(Json::parse(R"({"const": "é"})"));
   EXPECT_ERROR(engine->generate({toy::prompt(5), options}), "no token for the text");

@@ -48,11 +48,10 @@ class JsonTest : public ::testing::Test {
 };
 
 TEST_F(JsonTest, AnyValue) {
-  check("{}",
-        {"null", " true", "-0.5e+10", R"("\u00e9\/é😀")", R"({"a": [1, {}], "":"x"})", "[\n    1,\n\t2\n]", "[ ]"},
+  check("{}", {"null", "true", "-0.5e+10", R"("\u00e9\/é😀")", R"({"a": [1, {}], "":"x"})", "[\n    1,\n\t2\n]", "[ ]"},
         {"", "nul", "01", "1.", "1e", "-", "[1,]", R"({"a"})", R"({"a":1,})", "\"\n\"", R"("\x")", R"("\ud800")", "1 ",
          "{}{}"});
-  check("{}", {}, {"   1", "[  1]", "[\n\n1]", "[\n     1]", "[1 ,2]"});
+  check("{}", {}, {" 1", "[  1]", "[\n\n1]", "[\n     1]", "[1 ,2]"});
   check("{}", {},
         {"\"\xC3\"", "\"\xC0\x80\"", "\"\xE0\x9F\x80\"", "\"\xED\xA0\x80\"", "\"\xF4\x90\x80\x80\"", "\"\x80\""});
   check("{}", {std::string(64, '[') + std::string(64, ']')}, {std::string(65, '[') + std::string(65, ']')});
@@ -111,6 +110,7 @@ TEST_F(JsonTest, Numbers) {
 TEST_F(JsonTest, ItMayBeginAfterReasoning) {
   const ReasoningMarks optional{"<think>", "</think>"};
   EXPECT_TRUE(accepts("{}", "<think>1 <</</think>\n\n[]", optional));
+  EXPECT_FALSE(accepts("{}", "<think></think>\n\n\n[]", optional));
   EXPECT_TRUE(accepts("{}", "[]", optional));
   EXPECT_FALSE(accepts("{}", "<think>[]", optional));
   EXPECT_FALSE(accepts("{}", "<think></think><think></think>[]", optional));
@@ -178,6 +178,27 @@ TEST_F(JsonTest, WhatCannotBeEnforcedIsRefusedByName) {
                             R"({"type": "string", "format": "uuid", "maxLength": 35})"}) {
     EXPECT_ERROR(constraint(empty), "admits no value");
   }
+}
+
+TEST_F(JsonTest, ATokenThatWouldTakeTooLongToJudgeIsAnError) {
+  // Each choice remembers something else of a token's letters, so no two tokens lead to one state.
+  TokenizerDefinition definition = small_definition();
+  std::mt19937 random(1);
+  for (int i = 0; i < 400; ++i) {
+    std::string text(20, 'a');
+    for (char& letter : text) letter = static_cast<char>('a' + random() % 26);
+    definition.pieces.push_back({text, Piece::Kind::kNormal});
+  }
+  const Tokenizer wordy(definition);
+  const TokenIndex words(wordy, wordy.size(), {});
+  Json schema;
+  for (int i = 0; i < 250; ++i) {
+    schema["anyOf"].push_back(
+        {{"type", "string"}, {"pattern", cat(static_cast<char>('a' + i % 26), ".$")}, {"maxLength", 100 + i}});
+  }
+  JsonConstraint writer(words, JsonSchema(schema), {}, true);
+  writer.accept('"');
+  EXPECT_ERROR(writer.allowed(), "too many of the schema's choices");
 }
 
 TEST_F(JsonTest, ASchemaPastALimitIsRefused) {

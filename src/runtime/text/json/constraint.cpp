@@ -12,6 +12,8 @@ namespace {
 // Counts and digits make states without end, so the old ones are dropped now and then.
 constexpr size_t kMaxStates = 2048;
 constexpr size_t kMaxStacks = 32768;
+// Other requests wait while the tokens are judged.
+constexpr size_t kMaxStepsForToken = 1'000'000;
 
 }  // namespace
 
@@ -52,6 +54,9 @@ JsonConstraint::State JsonConstraint::intern(Stacks stacks) {
 }
 
 JsonConstraint::State JsonConstraint::find_move(State from, uint8_t byte) {
+  steps_ += states_[from]->size();
+  if (steps_ > kMaxStepsForToken)
+    fail("too many of the schema's choices fit this text at once; use fewer, or fewer patterns");
   Stacks next;
   for (const JsonStacks::Stack stack : *states_[from]) stacks_.step(stack, byte, next);
   const State to = next.empty() ? kDead : intern(std::move(next));
@@ -120,6 +125,7 @@ void JsonConstraint::accept(Token token) {
   const State next = move(state_, mark == special_marks_.end() ? index_.tokenizer.bytes(token) : mark->second);
   if (next == kDead) fail("token ", token, " does not fit the schema here");
   state_ = next;
+  steps_ = 0;
   if (states_.size() > kMaxStates || stacks_.size() > kMaxStacks) restart(*states_[state_]);
 }
 

@@ -59,6 +59,7 @@ class JsonConstraint {
   State state_ = kDead;
   std::vector<uint8_t> allowed_;
   State allowed_in_ = kUnknown;
+  size_t steps_ = 0;  // of stacks, since the last token
 };
 
 }  // namespace treadle::runtime

@@ -6,7 +6,7 @@
 namespace treadle::runtime {
 namespace {
 
-constexpr int kMaxLeadingSpaces = 2;
+constexpr int kSpacesAfterReasoning = 2;
 constexpr int kIndentPerLevel = 4;
 constexpr int kMaxIndent = 32;
 constexpr uint8_t kNoMoreSpaces = 255;
@@ -70,7 +70,7 @@ void JsonStacks::step_before_json(Frame frame, uint8_t byte, Out& out) {
     std::string tail = marks_.close.substr(0, frame.count) + character;
     while (!marks_.close.starts_with(tail)) tail.erase(0, 1);
     frame.count = static_cast<int>(tail.size());
-    out.push_back(intern(tail == marks_.close ? Frame{.phase = Phase::kNext} : frame));
+    out.push_back(intern(tail == marks_.close ? Frame{.phase = Phase::kNext, .count = kSpacesAfterReasoning} : frame));
     return;
   }
   if (frame.phase == Phase::kFirst && marks_.open[frame.count] == character) {
@@ -80,7 +80,7 @@ void JsonStacks::step_before_json(Frame frame, uint8_t byte, Out& out) {
   }
   if (frame.kind != Kind::kStart) return;
   begin_value(0, nullptr, byte, out);
-  if ((byte == ' ' || byte == '\n') && ++frame.spaces <= kMaxLeadingSpaces) out.push_back(intern(frame));
+  if ((byte == ' ' || byte == '\n') && frame.count-- > 0) out.push_back(intern(frame));
 }
 
 bool JsonStacks::fits(int value, const Frame& container) const {

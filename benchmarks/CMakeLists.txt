@@ -1,0 +1,2 @@
+add_executable(sampling_cost sampling.cpp)
+target_link_libraries(sampling_cost PRIVATE treadle_runtime_core treadle_import)
