@@ -6,6 +6,7 @@ namespace treadle::serve {
 namespace {
 
 constexpr size_t kMaxDepth = 64;
+constexpr size_t kMaxItems = 16384;
 constexpr int kMaxKeys = 1024;  // Json finds a key by going through them all
 
 void check_outline(std::string_view text) {
@@ -69,6 +70,7 @@ const Json& Field::object() const {
 
 std::vector<Field> Field::items() const {
   if (*this && !value_->is_array()) expect("a list");
+  if (value_->size() > kMaxItems) expect(cat("a list of at most ", kMaxItems));
   std::vector<Field> items;
   for (const Json& item : *value_) items.emplace_back(item, cat(path_, '[', items.size(), ']'));
   return items;

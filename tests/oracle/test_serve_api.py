@@ -208,6 +208,7 @@ def test_only_a_strict_tool_is_refused_for_a_schema_that_cannot_be_enforced(serv
     ("change", "param", "said"),
     [
         ({"messages": []}, "messages", "at least one"),
+        ({"messages": HELLO * 16385}, "messages", "at most 16384"),
         ({"messages": None}, "messages", "missing"),
         ({"messages": ["Hello"]}, "messages[0]", "object"),
         ({"messages": [{"role": "king", "content": ""}]}, "messages[0].role", "king"),
