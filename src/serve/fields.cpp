@@ -2,28 +2,14 @@
 
 #include <cmath>
 
+#include "support/json_outline.h"
+
 namespace treadle::serve {
 namespace {
 
 constexpr size_t kMaxDepth = 64;
 constexpr size_t kMaxItems = 16384;
-constexpr int kMaxKeys = 1024;  // Json finds a key by going through them all
-
-void check_outline(std::string_view text) {
-  std::vector<int> keys;  // of each open bracket
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quoted && c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == '{' || c == '[') keys.push_back(0);
-    if (keys.empty()) continue;
-    if (keys.size() > kMaxDepth) fail("the request is nested deeper than ", kMaxDepth);
-    if (c == ':' && ++keys.back() > kMaxKeys) fail("an object in the request has more than ", kMaxKeys, " keys");
-    if (c == '}' || c == ']') keys.pop_back();
-  }
-}
+constexpr size_t kMaxKeys = 1024;  // Json finds a key by going through them all
 
 std::string describe(const Json& value) {
   constexpr size_t kLongestShown = 40;
@@ -39,7 +25,7 @@ std::string describe(const Json& value) {
 
 Json parse_body(std::string_view text) {
   try {
-    check_outline(text);
+    check_json_outline(text, "the request", kMaxDepth, kMaxKeys);
     Json body = parse_json(text, "the request");
     if (!body.is_object()) fail("the request is ", describe(body), ", but must be a JSON object");
     return body;

@@ -3,30 +3,18 @@
 #include <nlohmann/json.hpp>
 
 #include "support/error.h"
+#include "support/json_outline.h"
 
 namespace treadle {
 namespace {
 
-constexpr int kMaxDepth = 256;
-
 // Copying and printing recurse, so depth is limited before a value exists.
-void check_depth(std::string_view text, std::string_view source) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quoted && c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth) fail(source, ": JSON is nested deeper than ", kMaxDepth);
-  }
-}
+constexpr size_t kMaxDepth = 256;
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
-  check_depth(text, source);
+  check_json_outline(text, source, kMaxDepth);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
