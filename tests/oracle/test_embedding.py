@@ -210,6 +210,15 @@ def test_a_linked_model_runs_where_no_code_may_be_loaded(prefix, emitted, talker
     assert b"holds other code" in run(linked, talker.package, 1, check=False).stderr
 
 
+def test_a_model_library_suits_other_weights_of_the_same_model(treadle, prefix, emitted, tmp_path):
+    _, package = emitted
+    libraries = [*package.glob("link/x86-64/*.a"), prefix / "lib/libtreadle_runtime.a", *STATIC_NEEDS]
+    app = build_logits_app("cc", prefix, tmp_path / "app", *libraries, package=package)
+    other = random_llama(seed=1, num_hidden_layers=1).write_folder(tmp_path / "other")
+    treadle("compile", tmp_path / "other", *F32, "--target", "cpu:x86-64", "-o", tmp_path / "package")
+    check_logits([app], tmp_path / "package", other, EXACT)
+
+
 def test_emit_needs_a_cpu_and_its_files_are_replaced_with_the_package(treadle, emitted, tmp_path):
     source = emitted[1].parent / "source"
     package = shutil.copytree(emitted[1], tmp_path / "package")

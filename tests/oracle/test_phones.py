@@ -10,6 +10,8 @@ import pytest
 from conftest import CHOSEN_DEVICES, ROOT
 from embedding import TOOLCHAIN, build_logits_app, check_logits, install_and_move, need, run
 from llamas import random_llama, run_error
+from test_experts import ALIGNED, with_fixed_choice
+from test_families import model_of
 from test_models import EXACT, F32, QUANTIZED, ROUNDED, SHAPES
 
 COMPILER = "aarch64-linux-gnu-gcc"
@@ -85,6 +87,9 @@ def write_model(folder, kind):
         others = {"attn_k": "q8_0", "attn_v": "q6_k", "attn_output": "f16", "ffn_down": "q6_k"}
         path = folder / "mixed.gguf"
         return path, [], random_llama(**SHAPES["blocks"]).write_gguf(path, "q4_0", **others), QUANTIZED
+    if kind == "experts":
+        model = with_fixed_choice(model_of("deepseek_v3", **ALIGNED)).write_folder(folder).rounded("q4_0")
+        return folder, ["--quantization", "q4_0"], model, QUANTIZED
     if kind == "f32":
         return folder, F32, random_llama(**SHAPES["odd"]).write_folder(folder), EXACT
     if kind == "bf16":
@@ -93,7 +98,7 @@ def write_model(folder, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["f32", "bf16", "q4_0", "q8_0", "gguf"])
+@pytest.mark.parametrize("kind", ["f32", "bf16", "q4_0", "q8_0", "gguf", "experts"])
 def test_each_arm_processor_takes_its_level_and_matches_transformers(treadle, arm_app, tmp_path, kind):
     model, flags, llama, limit = write_model(tmp_path, kind)
     treadle("compile", model, *flags, "--target", "cpu:aarch64", "-o", tmp_path / "all")

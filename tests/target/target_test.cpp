@@ -37,6 +37,16 @@ TEST(Targets, ADeviceGetsItsProcessorsTargetAndItsOwnSize) {
                "--device vulkan");
 }
 
+TEST(Targets, ArmTakesTheBestLevelAndTheInstructionThatFitsItsTile) {
+  EXPECT_EQ(names_for("cpu:aarch64"), "cpu:aarch64-i8mm cpu:aarch64-dot cpu:aarch64-neon");
+  EXPECT_EQ(names_for("cpu").find("aarch64"), std::string::npos);
+  EXPECT_EQ(target_for({.driver = "cpu", .features = {"aarch64", "dotprod"}}).name, "cpu:aarch64-dot");
+  const Target best = targets_named("cpu:aarch64").front();
+  EXPECT_EQ(best_dot_instruction(best, 6).name, "usmmla");
+  EXPECT_EQ(best_dot_instruction(best, 3).name, "usdot");
+  EXPECT_EQ(names_for("Phone"), "vulkan:phone-64 vulkan:phone-16 vulkan:phone-baseline");
+}
+
 TEST(Targets, OccupancyCountsWholeGroups) {
   const Target mi300x = targets_named("mi300x").front();
   EXPECT_EQ(amd_occupancy(mi300x, 256, 64, 0), 1);
