@@ -40,7 +40,7 @@ int main(int count, char** arguments) {
     if (treadle_chat_send(chat, line, strcspn(line, "\r\n"), NULL, show, NULL, NULL) != TREADLE_OK) {
       fprintf(stderr, "%s\n", treadle_last_error());
     }
-    puts("");
+    show(NULL, 0, "\n", 1);
   }
   free(line);
   treadle_chat_free(chat);
