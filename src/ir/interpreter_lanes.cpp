@@ -3,6 +3,7 @@
 
 #include "ir/interpreter_matrix.h"
 #include "ir/interpreter_memory.h"
+#include "ir/streaming.h"
 #include "support/error.h"
 
 namespace treadle::ir::interpreter {
@@ -182,18 +183,20 @@ class LaneRunner {
     }
   }
 
-  // Row by row, from the blocks of 8 rows by 8 halves in which an asynchronous instruction finds them.
-  std::vector<Value> words_of_tile(const Formula& formula, const Step& product, size_t lane, int thread) {
-    const MatrixInstruction& instruction = kernel_.instruction(product.expr->name);
-    const size_t position = product.operands[instruction.words(instruction.a)];
+  // Row by row, from where an asynchronous instruction finds them: in blocks of 8 by 8, or in swizzled rows.
+  std::vector<Value> words_of_tile(const Formula& formula, size_t position, size_t lane, int thread) {
     const Step& tile = formula.steps[position];
+    const MatrixInstruction& instruction = kernel_.instruction(tile.expr->name);
     const Step& first = formula.steps[tile.operands[0]];
+    const bool is_swizzled = reads_both_from_shared(instruction);
     std::vector<Value> words;
-    for (int64_t n = 0; n < instruction.n; ++n) {
+    for (int64_t n = 0; n < (tile.expr->integer == 0 ? instruction.m : instruction.n); ++n) {
       for (int64_t k = 0; k < instruction.k; k += 2) {
         Value index = row(lane)[position];
+        const int64_t within = n % 8 * (is_swizzled ? kStreamedDepth : 8) + k % 8;
         index.scalar.integer +=
-            (n / 8 * tile.expr->args[1]->integer + k / 8 * tile.expr->args[2]->integer + n % 8 * 8 + k % 8) / 2;
+            (n / 8 * tile.expr->args[1]->integer + k / 8 * tile.expr->args[2]->integer + within) / 2;
+        if (is_swizzled) index.scalar.integer ^= index.scalar.integer / 32 % 8 * 4;
         words.push_back(memories_[first.slot].load(*first.expr, index, thread));
       }
     }
@@ -214,9 +217,13 @@ class LaneRunner {
       for (size_t lane = 0; lane < size; ++lane) {
         for (const size_t operand : step.operands) operands[lane].push_back(row(first + lane)[operand]);
       }
-      const std::vector<Value> b =
-          instruction.is_asynchronous ? words_of_tile(formula, step, first, lanes[first].thread) : std::vector<Value>();
-      const std::vector<Value> sums = multiply(instruction, operands, step.expr->integer, b);
+      std::array<std::vector<Value>, 2> tiles;
+      for (const size_t operand : step.operands) {
+        const Node& node = *formula.steps[operand].expr;
+        if (node.op == Op::kTile && instruction.is_asynchronous)
+          tiles.at(node.integer) = words_of_tile(formula, operand, first, lanes[first].thread);
+      }
+      const std::vector<Value> sums = multiply(instruction, operands, step.expr->integer, tiles);
       for (size_t lane = 0; lane < size; ++lane) row(first + lane)[position] = sums[lane];
     }
   }

@@ -20,7 +20,7 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
       const int64_t shift = place * bits % 32;
       const uint32_t mask = (1U << bits) - 1;
       const Stored stored = {static_cast<uint32_t>(word.scalar.integer) >> shift & mask, word.poison >> shift & mask};
-      Value value = widen(stored, Type::kF16);
+      Value value = widen(stored, instruction.element == Element::kBF16 ? Type::kBF16 : Type::kF16);
       if (instruction.element == Element::kFP8) value.scalar.real = fp8_value(int64_t{stored.bits})->real;
       const std::vector at = MatrixInstruction::element_at<int64_t>(layout, lane, place);
       const int64_t row = at[0];
@@ -38,15 +38,14 @@ std::vector<std::optional<Value>> gather(const MatrixInstruction& instruction, c
 }  // namespace
 
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
-                            int64_t place, std::span<const Value> words_of_b) {
-  if (instruction.opaque || (instruction.element != Element::kF16 && instruction.element != Element::kFP8))
-    fail("only a device can run ", instruction.name);
-  const int64_t a_words = instruction.words(instruction.a);
-  const auto a = gather(instruction, instruction.a, operands, 0);
-  const auto b = instruction.is_asynchronous
-                     ? gather(instruction, Layout::row_major(std::array{instruction.n, instruction.k}),
-                              {{words_of_b.begin(), words_of_b.end()}}, 0)
-                     : gather(instruction, instruction.b, operands, a_words);
+                            int64_t place, const std::array<std::vector<Value>, 2>& tiles) {
+  if (instruction.opaque || instruction.element == Element::kI8) fail("only a device can run ", instruction.name);
+  const auto matrix = [&](int which, const Layout& layout, int64_t rows, int64_t first_word) {
+    if (tiles[which].empty()) return gather(instruction, layout, operands, first_word);
+    return gather(instruction, Layout::row_major(std::array{rows, instruction.k}), {tiles[which]}, 0);
+  };
+  const auto a = matrix(0, instruction.a, instruction.m, 0);
+  const auto b = matrix(1, instruction.b, instruction.n, instruction.words(instruction.a));
   std::vector<Value> sums;
   for (int lane = 0; lane < instruction.lanes; ++lane) {
     Value sum = operands[lane][std::ssize(operands[lane]) - instruction.c.size() + place];

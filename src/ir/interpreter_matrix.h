@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,6 @@ namespace treadle::ir::interpreter {
 
 // Each lane's sum at `place`, given each lane's operands as Op::kMatrix lists them.
 std::vector<Value> multiply(const MatrixInstruction& instruction, const std::vector<std::vector<Value>>& operands,
-                            int64_t place, std::span<const Value> words_of_b = {});
+                            int64_t place, const std::array<std::vector<Value>, 2>& tiles = {});
 
 }  // namespace treadle::ir::interpreter

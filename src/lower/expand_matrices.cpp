@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ir/fp8.h"
+#include "ir/streaming.h"
 #include "lower/passes.h"
 #include "support/error.h"
 
@@ -16,6 +17,12 @@ using ir::LoopKind;
 using ir::Op;
 
 constexpr const char* kExchange = "sums.exchange";
+
+// A bf16 operand is one already, so it needs no rounding.
+Expr word_of(ir::Element element, std::vector<Expr> values) {
+  if (element == ir::Element::kBF16) return bitcast(values[0]) >> 16 | bitcast(values[1]);
+  return make(element == ir::Element::kFP8 ? Op::kPackBytes : Op::kFloatsToHalves, std::move(values));
+}
 
 // The matrix loops around one block, and the thread loops that replace them.
 class MatrixNest {
@@ -125,6 +132,10 @@ class Expander {
     for (const Assignment& assignment : nest.block.assignments) {
       std::vector<Expr> args;
       for (const int which : {0, 1}) {
+        if (reads_both_from_shared(instruction)) {
+          args.push_back(streamed_operand(nest, assignment, which));
+          continue;
+        }
         if (which == 1 && instruction.is_asynchronous) {
           args.push_back(tile_operand(nest, assignment, which));
           continue;
@@ -137,7 +148,7 @@ class Expander {
           const Expr value = nest.operand(assignment, which, at[0], at[1]);
           word.push_back(is_fp8 ? code_of_fp8(value).value() : value);
           if (std::ssize(word) * instruction.element_bits() < 32) continue;
-          args.push_back(make(is_fp8 ? Op::kPackBytes : Op::kFloatsToHalves, std::exchange(word, {})));
+          args.push_back(word_of(instruction.element, std::exchange(word, {})));
         }
       }
       for (int64_t place = 0; place < nest.sum_count(); ++place) {
@@ -189,6 +200,26 @@ class Expander {
     }
     return ir::make(
         {.op = Op::kTile, .integer = which, .name = nest.instruction.name, .args = {first, row_stride, k_stride}});
+  }
+
+  // A k stride of 8, which no tile of square blocks has, tells that the rows are swizzled.
+  Expr streamed_operand(const MatrixNest& nest, const Assignment& assignment, int which) const {
+    const Expr row = ir::variable("row", {0, (which == 0 ? nest.instruction.m : nest.instruction.n) - 1});
+    const Expr k = ir::variable("k", {0, nest.instruction.k - 1});
+    const Expr first = nest.operand(assignment, which, 0, 0);
+    const Expr any = nest.operand(assignment, which, row, k);
+    const int rank = static_cast<int>(first->args.size());
+    const auto fits = [&](const ir::Buffer& buffer) {
+      return buffer.scope == ir::Scope::kShared && bits_of(buffer.type) == 16 &&
+             buffer.layout == ir::streamed_layout(rank, buffer.shape[rank - 2]) &&
+             same(any->args[rank - 2], first->args[rank - 2] + row) && as_integer(first->args[rank - 2] % 8) == 0 &&
+             same(any->args[rank - 1], first->args[rank - 1] + k) && as_integer(first->args[rank - 1] % 16) == 0;
+    };
+    if (first->op != Op::kLoad || rank < 2 || !fits(kernel_.buffer(first->name)))
+      fail("block ", nest.block.name, " uses ", nest.instruction.name,
+           ", which reads only shared buffers in swizzled rows of 64");
+    return ir::make(
+        {.op = Op::kTile, .integer = which, .name = nest.instruction.name, .args = {first, 8 * ir::kStreamedDepth, 8}});
   }
 
   // Opaque sums live as long as the reduction. They start at zero, and are then added to the block's own buffer.

@@ -55,7 +55,8 @@ Expr bytewise_dot(const std::vector<Expr>& words) {
 
 Expr bf16_bits(const Expr& value) {
   const Expr bits = bitcast(value);
-  return (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16;
+  // Rounding would carry a NaN of all ones, as NVIDIA's are, into a zero.
+  return select(0x7F800000 < (bits & INT32_MAX), 0x7FC0, (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16);
 }
 
 void expand_operations(ir::Kernel& kernel, const target::Target& target) {

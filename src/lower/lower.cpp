@@ -1,15 +1,17 @@
+#include "ir/streaming.h"
 #include "ir/verify.h"
 #include "lower/passes.h"
 #include "support/error.h"
+#include "target/instructions.h"
 
 namespace treadle::lower {
 namespace {
 
 void check_limits(const ir::Kernel& kernel, const target::Target& target) {
   const int64_t shared = kernel.shared_bytes();
-  if (target.is_gpu() && shared > target.max_shared_bytes) {
-    fail("kernel ", kernel.name, " needs ", shared, " bytes of shared memory; ", target.name, " has ",
-         target.max_shared_bytes);
+  const int most = streams(kernel) ? most_shared_bytes(target) : target.max_shared_bytes;
+  if (target.is_gpu() && shared > most) {
+    fail("kernel ", kernel.name, " needs ", shared, " bytes of shared memory; ", target.name, " has ", most);
   }
 }
 
@@ -34,7 +36,7 @@ Lowered lower(const ir::Kernel& scheduled, const target::Target& target) {
     bind_loops(kernel);
     load_words(kernel, target);
     expand_operations(kernel, target);
-    load_ahead(kernel, target);
+    if (!streams(kernel)) load_ahead(kernel, target);
     if (target.is_gpu()) {
       widen_stores(kernel);
       pair_halves(kernel, target);

@@ -31,7 +31,7 @@ void distribute_registers(ir::Kernel& kernel, const target::Target& target);
 // Puts a barrier between any two blocks that touch one shared buffer, where either writes it.
 void place_barriers(ir::Kernel& kernel);
 
-// Gives each alternating buffer a dimension more, which its loop's turn indexes.
+// Gives each alternating buffer a dimension more, which its loop's turn indexes. See also ir/streaming.h.
 void alternate_buffers(ir::Kernel& kernel);
 
 // Turns each reducing assignment into a plain one, with kLaneReduce for its thread and vector loops. Where several

@@ -15,7 +15,14 @@ using ir::Type;
 Expr word_of(Type type, std::vector<Expr> values) {
   values.resize(32 / bits_of(type), widened(type) == Type::kF32 ? Expr(0.0F) : Expr(0));
   if (type == Type::kF16) return make(ir::Op::kFloatsToHalves, std::move(values));
-  if (type == Type::kBF16) return bf16_bits(values[0]) | bf16_bits(values[1]) << 16;
+  if (type == Type::kBF16) {
+    // A copy keeps its words.
+    for (const Expr& word : loads_in(values[0])) {
+      if (word->type == Type::kI32 && same(values[0], bitcast(word << 16)) && same(values[1], bitcast(word & -0x10000)))
+        return word;
+    }
+    return bf16_bits(values[0]) | bf16_bits(values[1]) << 16;
+  }
   return make(ir::Op::kPackBytes, std::move(values));
 }
 

@@ -17,6 +17,8 @@ bool is_real_product(const ir::Assignment& assignment) {
          assignment.value->type == ir::Type::kF32;
 }
 
+bool is_bf16(const Expr& factor) { return factor->op == ir::Op::kLoad && factor->stored == ir::Type::kBF16; }
+
 void check_product(const ir::Block& block, const Names& loops) {
   if (uses_any(block.guard, {loops.begin(), loops.end()}))
     fail("tensorize: block ", block.name, " has a guard on loops ", join(loops));
@@ -51,8 +53,8 @@ void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instru
   const auto row = std::ranges::find(rows, instruction, &ir::MatrixInstruction::name);
   if (row == rows.end()) fail("tensorize: there is no matrix instruction ", instruction);
   const bool is_fp8 = row->element == ir::Element::kFP8;
-  if (row->element != ir::Element::kF16 && !is_fp8)
-    fail("tensorize: only instructions on f16 and FP8 can be used, and not ", instruction);
+  if (row->element == ir::Element::kI8)
+    fail("tensorize: only instructions on floats can be used, and not ", instruction);
   const Site site = find_loop(kernel, loops[0]);
   for (const Loop* outer : site.nest) {
     if (outer->kind == ir::LoopKind::kThread && outer->thread_stride < row->lanes) {
@@ -84,6 +86,8 @@ void tensorize_matrix(ir::Kernel& kernel, const Names& loops, const Name& instru
   for (const ir::Assignment& assignment : block->assignments) {
     if (is_fp8 && !(code_of_fp8(assignment.value->args[0]) && code_of_fp8(assignment.value->args[1])))
       fail("tensorize: block ", block->name, " does not multiply FP8 numbers, as ", instruction, " does");
+    if (row->element == ir::Element::kBF16 && !std::ranges::all_of(assignment.value->args, is_bf16))
+      fail("tensorize: block ", block->name, " does not multiply bf16 numbers, as ", instruction, " does");
   }
   if (std::ranges::count(kernel.instructions, instruction, &ir::MatrixInstruction::name) == 0)
     kernel.instructions.push_back(*row);
@@ -109,7 +113,9 @@ Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, in
   FreshNames fresh(kernel);
   Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));
   const std::optional<Expr> code = code_of_fp8(factor);
-  const ir::Type type = code ? ir::Type::kU8 : ir::Type::kF16;
+  const ir::Type type = code                                                                ? ir::Type::kU8
+                        : std::ranges::all_of(assignments[assignment].value->args, is_bf16) ? ir::Type::kBF16
+                                                                                            : ir::Type::kF16;
   ir::Bindings bindings;
   ir::Definition cached{.spatial = copy_loops(axes, copy, fresh, bindings)};
   cached.block = {.name = copy,

@@ -28,4 +28,7 @@ std::span<const ir::MatrixInstruction> matrix_instructions();
 // Null if the target has none for that element.
 const ir::MatrixInstruction* best_matrix_instruction(const Target& target, ir::Element element);
 
+// For a group that has a compute unit to itself. The rules otherwise keep within Target::max_shared_bytes.
+int most_shared_bytes(const Target& target);
+
 }  // namespace treadle::target

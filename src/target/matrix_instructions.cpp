@@ -52,6 +52,15 @@ MatrixInstruction wgmma(int64_t n) {
           .is_asynchronous = true};
 }
 
+// The same, with a in shared memory too.
+MatrixInstruction streamed_wgmma(Element element, int64_t n) {
+  MatrixInstruction row = wgmma(n);
+  row.name = cat("wgmma.m64n", n, "k16.", name_of(element), ".shared");
+  row.element = element;
+  row.a = {};
+  return row;
+}
+
 // RDNA 3. Each lane holds a whole row, and lanes 16 to 31 repeat the others.
 MatrixInstruction wmma_gfx11(Element element) {
   const ir::Layout operand = {{lanes(0, 1, 16, 1), places(1, 1, 16)}};
@@ -136,12 +145,20 @@ std::span<const MatrixInstruction> matrix_instructions() {
                                                        wgmma(32),
                                                        wgmma(64),
                                                        wgmma(128),
+                                                       streamed_wgmma(kF16, 128),
+                                                       streamed_wgmma(kF16, 192),
+                                                       streamed_wgmma(kF16, 256),
+                                                       streamed_wgmma(kBF16, 128),
+                                                       streamed_wgmma(kBF16, 192),
+                                                       streamed_wgmma(kBF16, 256),
                                                        nvidia_cooperative(),
                                                        cooperative(16, 32),
                                                        cooperative(16, 64),
                                                        cooperative(8, 8)};
   return kRows;
 }
+
+int most_shared_bytes(const Target& target) { return target.has("wgmma") ? 227 * 1024 : target.max_shared_bytes; }
 
 const MatrixInstruction* best_matrix_instruction(const Target& target, Element element) {
   const auto rows = matrix_instructions();

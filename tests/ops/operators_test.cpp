@@ -151,6 +151,14 @@ void add_matrix_cases(std::vector<Case>& cases) {
   add("linear_odd_q4_0", kMany, [](Sample& s) { return s.linear(s.input(45), format("q4_0"), 41); });
   add("linear_in_parts", kFew,
       [](Sample& s) { return ops::add(s.graph, s.input(9), s.linear(s.input(1024), format("q4_0"), 9)); });
+  for (const Type type : {Type::kF16, Type::kBF16}) {
+    add(cat("streamed_", name_of(type)), {128, 70}, [=](Sample& s) {
+      const Tensor x = s.viewed(type, type == Type::kF16 ? 320 : 128);
+      const Tensor weight = s.viewed(type, x.width(), 40);
+      return s.graph.reduce("product", ir::Reducer::kSum, {s.graph.count, 40, x.width()},
+                            [&](ir::Axes i) { return x(i[0], i[2]) * weight(i[1], i[2]); });
+    });
+  }
   add("fp8_operands", kFew, [](Sample& s) {
     s.graph.allows_fp8_operands = s.graph.operand_type == Type::kF16;
     const Tensor product = s.linear(s.input(256), format("fp8"), 19);
@@ -285,7 +293,7 @@ class Trial {
 bool is_central(const std::string& name) {
   for (const char* start : {"gated_network_f16_1", "gated_network_q4_0_1", "gated_network_q4_0_3", "linear_q6_k_1x37",
                             "argmax", "embed", "norm", "attend_odd", "halves_gated", "halves_later", "halves_fp8",
-                            "halves_linear_in_parts", "halves_decode_batch"}) {
+                            "halves_linear_in_parts", "halves_decode_batch", "halves_streamed"}) {
     if (name.starts_with(start)) return true;
   }
   return false;

@@ -54,6 +54,14 @@ class Sample {
     return x;
   }
 
+  // As a caller's matrix is. With no rows given, it has one for each token.
+  ir::Tensor viewed(ir::Type type, int64_t width, int64_t rows = 0) {
+    const ir::View view = ir::View::compact({rows == 0 ? graph.count : rows, width});
+    const ir::Tensor x = graph.declare_view(cat("viewed#", values.size()), type, view);
+    values[x.name] = random_values(type, graph.tensors.at(x.name).shape, 1, values.size());
+    return x;
+  }
+
   // One for each token, below `limit`.
   ir::Tensor indices(int limit) {
     return filled("indices", ir::Type::kI32, {most_}, ir::Role::kWorking, static_cast<float>(limit - 1));

@@ -72,6 +72,12 @@ class Gpu : public InstructionSet {
   // Waits for asynchronous matrix instructions, and shows them what this thread has written to shared memory.
   // `sums` are replaced with values that exist only from here on.
   virtual void await_matrices(std::span<Value> /*sums*/) {}
+  // For a kernel that streams. The latest `running` instructions may go on.
+  virtual void await_older_matrices(int /*running*/) {}
+  // Of 16 bytes, from global to shared memory.
+  virtual void start_copy(Value /*to*/, Value /*from*/) {}
+  // The copies since the last call are one batch. Waits for all but the latest `running` batches.
+  virtual void await_copies(int /*running*/) {}
 
   // All the new sums. `registers` are the operands of an ir::Op::kMatrix; a tile is its address and its strides.
   virtual std::vector<Value> multiply_matrices(const ir::MatrixInstruction& instruction,

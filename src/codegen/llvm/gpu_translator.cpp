@@ -7,6 +7,8 @@
 #include "codegen/llvm/memory.h"
 #include "ir/linear.h"
 #include "ir/rewrite.h"
+#include "ir/streaming.h"
+#include "ir/walk.h"
 #include "support/error.h"
 
 namespace treadle::codegen::llvm_ir {
@@ -14,6 +16,31 @@ namespace {
 
 constexpr int kWordBytes = 4;
 constexpr int kWidestAccess = 16;
+// Swizzling goes by the address, and repeats after this.
+constexpr int kSwizzleBytes = 1024;
+
+// The first word's load, if the store takes one whole load of 16 bytes from an argument.
+ir::Expr copied_by(const ir::Kernel& kernel, const ir::Store& store) {
+  if (store.values.size() != 4) return {};
+  const ir::Expr& first = store.values[0];
+  for (int i = 0; i < 4; ++i) {
+    const ir::Expr& word = store.values[i];
+    if (word->op != ir::Op::kLoad || word->width != 4 || word->integer != i || word->name != first->name ||
+        !same(word->args[0], first->args[0]))
+      return {};
+  }
+  return kernel.buffer(first->name).argument >= 0 ? first : ir::Expr();
+}
+
+int instructions_in(const ir::Loop& loop) {
+  std::set<ir::ExprId> found;
+  for (const ir::Statement& statement : loop.body) {
+    for_each_expr(statement, [&](const ir::Expr& expr) {
+      if (expr->op == ir::Op::kMatrix && expr->integer == 0) found.insert(expr->id);
+    });
+  }
+  return static_cast<int>(found.size());
+}
 
 void check_width(const std::string& buffer, int64_t width) {
   if (width != 1 && width != 2 && width != 4) {
@@ -48,7 +75,7 @@ Value GpuTranslator::make_room(const ir::Buffer& buffer, Value function) {
     if (dynamic_shared_bytes_ == 0) {
       LLVMSetAlignment(
           LLVMAddGlobalInAddressSpace(b.module(), LLVMArrayType2(b.integer_type(8), 0), kName, kSharedSpace),
-          kWidestAccess);
+          streams(kernel_) ? kSwizzleBytes : kWidestAccess);
     }
     const int64_t offset = std::exchange(dynamic_shared_bytes_, dynamic_shared_bytes_ + buffer.bytes());
     return b.advance(LLVMGetNamedGlobal(b.module(), kName), b.integer_type(8), b.integer(offset));
@@ -142,12 +169,20 @@ void GpuTranslator::note_early_loads(const ir::Loop& loop) {
 void GpuTranslator::emit_loop(const ir::Loop& loop) {
   note_early_loads(loop);
   controls_.push_back(loop.extent);
+  const ir::Loop* outer = std::exchange(streaming_, loop.loads_ahead > 0 && streams(kernel_) ? &loop : nullptr);
   Translator::emit_loop(loop);
+  streaming_ = outer;
   controls_.pop_back();
 }
 
 void GpuTranslator::emit_barrier(const ir::Barrier& barrier) {
   if (barrier.awaits_launches) return gpu_.await_launches();
+  if (streams(kernel_)) gpu_.await_copies(streaming_ != nullptr ? streaming_->loads_ahead - 1 : 0);
+  if (streaming_ != nullptr) {
+    // The last turn's instructions go on, since no copy touches their tiles before the next barrier.
+    gpu_.await_older_matrices(instructions_in(*streaming_));
+    return Translator::emit_barrier(barrier);
+  }
   Builder& b = build();
   std::vector<Value> places;
   std::vector<Value> sums;
@@ -161,6 +196,14 @@ void GpuTranslator::emit_barrier(const ir::Barrier& barrier) {
   if (std::ranges::any_of(kernel_.instructions, &ir::MatrixInstruction::is_asynchronous)) gpu_.await_matrices(sums);
   for (size_t i = 0; i < sums.size(); ++i) b.store(sums[i], places[i], kWordBytes);
   Translator::emit_barrier(barrier);
+}
+
+void GpuTranslator::emit_store(const ir::Store& store) {
+  const ir::Expr source =
+      streams(kernel_) && kernel_.buffer(store.buffer).alternates ? copied_by(kernel_, store) : ir::Expr();
+  if (!source) return Translator::emit_store(store);
+  gpu_.start_copy(address_of(homes_.at(store.buffer), store.index, kWordBytes),
+                  address_of(homes_.at(source->name), source->args[0], kWordBytes));
 }
 
 void GpuTranslator::emit_when(const ir::When& when) {

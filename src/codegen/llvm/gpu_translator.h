@@ -26,6 +26,7 @@ class GpuTranslator final : public Translator {
   Value multiply_matrices(const ir::Node& node) override;
   void emit_loop(const ir::Loop& loop) override;
   void emit_barrier(const ir::Barrier& barrier) override;
+  void emit_store(const ir::Store& store) override;
   void emit_when(const ir::When& when) override;
 
   Value make_room(const ir::Buffer& buffer, Value function);
@@ -38,6 +39,7 @@ class GpuTranslator final : public Translator {
   const ir::Kernel& kernel_;
   std::unordered_map<std::string, Home> homes_;
   int64_t dynamic_shared_bytes_ = 0;             // given out so far
+  const ir::Loop* streaming_ = nullptr;          // the innermost loop, if it streams
   std::set<std::string> running_sums_;           // of asynchronous instructions since the last barrier
   std::vector<ir::Expr> controls_;               // the conditions and extents around the current statement
   std::set<ir::ExprId> early_loads_;             // for a later turn of their loop

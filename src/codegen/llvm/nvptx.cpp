@@ -2,6 +2,7 @@
 #include <array>
 
 #include "codegen/llvm/gpu.h"
+#include "ir/streaming.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -93,6 +94,17 @@ class Nvptx final : public Gpu {
     sums.empty() ? run(wait) : update(wait, sums, ",~{memory}", {});
   }
 
+  void await_older_matrices(int running) override {
+    run("fence.proxy.async.shared::cta;");
+    run(cat("wgmma.wait_group.sync.aligned ", running, ';'));
+  }
+
+  void start_copy(Value to, Value from) override {
+    build().intrinsic("llvm.nvvm.cp.async.cg.shared.global.16", {}, {to, from});
+  }
+
+  void await_copies(int running) override { run(cat("cp.async.commit_group;\n\tcp.async.wait_group ", running, ';')); }
+
   void admit_next_launch() override { run("griddepcontrol.launch_dependents;"); }
   void await_launches() override { run("griddepcontrol.wait;"); }
 
@@ -130,18 +142,31 @@ class Nvptx final : public Gpu {
 
   std::vector<Value> start_multiplying(const ir::MatrixInstruction& instruction, std::span<const Value> registers) {
     constexpr size_t kWords = 4;
-    std::vector<Value> sums(registers.begin() + kWords + 3, registers.end());
-    std::vector<Value> operands(registers.begin(), registers.begin() + kWords);
-    operands.push_back(descriptor_of(registers[kWords], registers[kWords + 1], registers[kWords + 2]));
+    constexpr size_t kTile = 3;
+    constexpr int64_t kSwizzledRows = int64_t{1} << 62;
+    const bool is_streamed = reads_both_from_shared(instruction);
+    const auto tile = [&](size_t first) {
+      Value plain = descriptor_of(registers[first], registers[first + 1], registers[first + 2]);
+      return is_streamed ? build().binary(LLVMOr, plain, build().integer(kSwizzledRows, 64)) : plain;
+    };
+    const size_t b = is_streamed ? kTile : kWords;
+    std::vector<Value> sums(registers.begin() + static_cast<ptrdiff_t>(b + kTile), registers.end());
+    std::vector<Value> operands =
+        is_streamed ? std::vector{tile(0)} : std::vector(registers.begin(), registers.begin() + kWords);
+    operands.push_back(tile(b));
+
     const auto list = [](size_t first, size_t count) {
       std::vector<std::string> names;
       for (size_t i = first; i < first + count; ++i) names.push_back(cat('$', i));
-      return join(names);
+      return cat('{', join(names), '}');
     };
-    update(cat("wgmma.fence.sync.aligned;\n\twgmma.mma_async.sync.aligned.m64n", instruction.n, "k16.f32.f16.f16 {",
-               list(0, sums.size()), "}, {", list(2 * sums.size(), kWords), "}, ", list(2 * sums.size() + kWords, 1),
-               ", 1, 1, 1, 0;\n\twgmma.commit_group.sync.aligned;"),
-           sums, ",r,r,r,r,l,~{memory}", operands);
+    const size_t a = 2 * sums.size();
+    const char* type = instruction.element == ir::Element::kBF16 ? ".bf16" : ".f16";
+    const char* after = is_streamed ? ", 1, 1, 1, 0, 0;" : ", 1, 1, 1, 0;";
+    update(cat("wgmma.fence.sync.aligned;\n\twgmma.mma_async.sync.aligned.m64n", instruction.n, "k16.f32", type, type,
+               ' ', list(0, sums.size()), ", ", is_streamed ? cat('$', a) : list(a, kWords), ", $",
+               a + operands.size() - 1, after, "\n\twgmma.commit_group.sync.aligned;"),
+           sums, is_streamed ? ",l,l,~{memory}" : ",r,r,r,r,l,~{memory}", operands);
     return sums;
   }
 };

@@ -39,6 +39,7 @@ class Translator {
   virtual Value add_dot(Value sum, const ir::Node& dot);
   virtual void emit_loop(const ir::Loop& loop);
   virtual void emit_barrier(const ir::Barrier& barrier);
+  virtual void emit_store(const ir::Store& store);
   virtual void emit_when(const ir::When& when);
 
   Builder& build() const { return build_; }
@@ -52,7 +53,6 @@ class Translator {
 
  private:
   // translate_statements.cpp
-  void emit_store(const ir::Store& store);
   void emit_if(Value condition, const std::function<void()>& then);
 
   // translate_expressions.cpp

@@ -5,8 +5,10 @@
 
 #include "ir/fp8.h"
 #include "ir/linear.h"
+#include "ir/streaming.h"
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
+#include "schedule/rules/streamed_product.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "target/instructions.h"
@@ -28,21 +30,32 @@ struct Tiling {
   int64_t threads = 1;
 };
 
+ir::Element element_of(const Scheduler& s, const Product& product) {
+  const ir::Expr x = s.block(product.sum).assignments[0].value->args[0];
+  return x->op == ir::Op::kLoad && x->stored == ir::Type::kBF16 ? ir::Element::kBF16 : ir::Element::kF16;
+}
+
+bool has_siblings(const Scheduler& s, const Product& product, int64_t all_rows) {
+  return all_rows > s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
+}
+
 // An asynchronous instruction takes all the tokens of its tile at once.
 const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product, int64_t all_rows) {
   if (!product.dots.empty()) return *best_matrix_instruction(s.target, ir::Element::kFP8);
-  const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, ir::Element::kF16);
+  const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, element_of(s, product));
   const auto is_offered = [&](const ir::MatrixInstruction& row) {
-    return row.is_asynchronous && s.target.has(row.feature);
+    return row.is_asynchronous && !reads_both_from_shared(row) && row.element == chosen->element &&
+           s.target.has(row.feature);
   };
-  if (std::ranges::none_of(target::matrix_instructions(), is_offered) ||
+  // It reads the weights' registers while it runs. Those that need no decoding are the loop's own, which the next turn
+  // would overwrite.
+  const bool is_decoded = s.block(product.sum).assignments[0].value->args[1]->stored != ir::Type::kF16;
+  if (!is_decoded || std::ranges::none_of(target::matrix_instructions(), is_offered) ||
       s.extent(roles_of(s, product.sum).depth) % 32 != 0 || s->choose("matrix.asynchronous", {0, 1}, 1) == 0) {
     return *chosen;
   }
   // An expert seldom fills the widest tile, and siblings' epilogues leave too few registers for it.
-  const bool has_siblings =
-      all_rows > s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
-  const int64_t fit = has_siblings || has_uneven_tokens(s, product) ? 64 : 128;
+  const int64_t fit = has_siblings(s, product, all_rows) || has_uneven_tokens(s, product) ? 64 : 128;
   const int64_t tokens =
       std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, fit), power_of_two_above(token_count(s, product)));
   for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
@@ -132,16 +145,20 @@ Name multiply_in_groups(Scheduler& s, const Product& product, const Roles& sum, 
 }  // namespace
 
 bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
-  const ir::MatrixInstruction* instruction = best_matrix_instruction(s.target, ir::Element::kF16);
+  const ir::MatrixInstruction* instruction = best_matrix_instruction(s.target, element_of(s, product));
   const Roles roles = roles_of(s, product.sum);
   if (instruction == nullptr || token_count(s, product) == 1 || s.extent(roles.depth) % instruction->k != 0)
     return false;
   const ir::Block block = s.block(product.sum);
   const ir::Expr x = block.assignments[0].value->args[0];
-  return x->op == ir::Op::kLoad && x->stored == ir::Type::kF16 && uses(x, roles.token) && uses(x, roles.depth) &&
+  return x->op == ir::Op::kLoad && bits_of(x->stored) == 16 && uses(x, roles.token) && uses(x, roles.depth) &&
          !uses(x, roles.row) && std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
            const ir::Expr& weight = assignment.value->args[1];
-           return same(assignment.value->args[0], x) && uses(weight, roles.row) && !uses(weight, roles.token);
+           // Rounding to bf16 would lose too much.
+           const bool is_exact =
+               x->stored == ir::Type::kF16 || (weight->op == ir::Op::kLoad && weight->stored == x->stored);
+           return is_exact && same(assignment.value->args[0], x) && uses(weight, roles.row) &&
+                  !uses(weight, roles.token);
          });
 }
 
@@ -178,6 +195,7 @@ void split_along_depth(Scheduler& s, std::span<Product> products) {
 }
 
 void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows) {
+  if (product.dots.empty() && !has_siblings(s, product, rows) && schedule_streamed_product(s, product)) return;
   const ir::MatrixInstruction& instruction = choose_instruction(s, product, rows);
   const MatrixTiles tiles(s, instruction);
   const Tiling tiling = choose_tiling(s, product, instruction, rows);
