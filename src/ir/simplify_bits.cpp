@@ -72,6 +72,16 @@ Expr pack_sums(const std::vector<Expr>& bytes) {
   return fits_word(sum) ? sum : Expr();
 }
 
+// Flips the bits of a word, where each byte has the same ones flipped.
+Expr pack_flipped(const std::vector<Expr>& bytes) {
+  std::vector<Expr> plain;
+  for (const Expr& byte : bytes) {
+    if (byte->op != Op::kXor || !as_integer(byte->args[1]) || !same(byte->args[1], bytes[0]->args[1])) return {};
+    plain.push_back(byte->args[0]);
+  }
+  return make(Op::kPackBytes, plain) ^ as_word((bytes[0]->args[1]->integer & 0xFF) * kEveryByte);
+}
+
 Expr simplify_with_constant(const Node& node, const Expr& a, int64_t b) {
   if (b == 0 && node.op == Op::kAnd) return 0;
   const bool ones = b > 0 && std::has_single_bit(static_cast<uint64_t>(b) + 1);
@@ -101,6 +111,7 @@ Expr simplify_bits(const Node& node) {
     case Op::kBitcast: return a->op == Op::kBitcast && fits_word(a->args[0]) ? a->args[0] : Expr();
     case Op::kPackBytes: {
       Expr packed = pack_fields(node.args);
+      if (!packed) packed = pack_flipped(node.args);
       return packed ? packed : pack_sums(node.args);
     }
     default: return {};

@@ -34,6 +34,8 @@ Field field_of(const Expr& value) {
 
 // Two small natural numbers as the halves of a word. Fields that lie 16 bits apart take one mask.
 Expr side_by_side(const Expr& low, const Expr& high) {
+  if (low->op == Op::kXor && high->op == Op::kXor && as_integer(low->args[1]) && same(low->args[1], high->args[1]))
+    return side_by_side(low->args[0], high->args[0]) ^ (low->args[1] * kBothHalves);
   const Field a = field_of(low);
   const Field b = field_of(high);
   if (same(a.word, b.word) && b.shift == a.shift + 16 && a.mask == b.mask)

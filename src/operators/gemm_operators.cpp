@@ -1,8 +1,8 @@
-// Products of matrices.
-#include "operators/builder.h"
+// The product of two matrices of floats, and what its backward pass needs.
+#include "operators/products.h"
 #include "ops/functions.h"
 #include "ops/layers.h"
-#include "target/instructions.h"
+#include "ops/long_product.h"
 
 namespace treadle::operators {
 namespace {
@@ -13,44 +13,57 @@ using ir::Expr;
 constexpr int64_t kLargestSlice = 8192;
 
 std::vector<Limits> by_rows(const Request& /*request*/, const target::Target& target) {
-  if (!target.is_gpu()) return {{{'M', 1}}, {{'M', kLargestSlice}}};
-  return {{{'M', 1}}, {{'M', 32}}, {{'M', kLargestSlice}}};
-}
-
-void finish(Builder& b, const ir::Formula& product) {
-  b.store("out", [&](Axes i) {
-    return ops::activate(b.request.choice("activation"),
-                         b.has("bias") ? product(i) + b.tensor("bias")(i[1]) : product(i));
-  });
+  return {{{'M', 1}}, {{'M', few_rows(target)}}, {{'M', kLargestSlice}}};
 }
 
 void gemm(Builder& b) {
-  if (b.request.is("x", "float16") && b.most('M') > 1 &&
-      best_matrix_instruction(b.target, ir::Element::kF16) != nullptr)
+  if (b.request.is("x", "float16") && b.most('M') > 1 && has_half_instructions(b.target))
     b.graph.operand_type = ir::Type::kF16;
   const ir::Tensor product = ops::linear(b.graph, "product", b.tensor("x"), b.weight("weight"));
-  finish(b, [&](Axes i) { return product(i[0], i[1]); });
+  store_product(b, [&](Axes i) { return product(i[0], i[1]); });
 }
 
-void sum_of_nothing(Builder& b) {
-  finish(b, [](Axes) { return Expr(0.0F); });
+void gradient_of_weight(Builder& b) {
+  const ops::LongProduct sum{.extents = {b.extent('N'), b.extent('K')},
+                             .length = b.extent('M'),
+                             .left = [&](Axes i) { return b.tensor("gradient")(i[2], i[0]); },
+                             .right = [&](Axes i) { return b.tensor("x")(i[2], i[1]); }};
+  b.store("out", ops::long_product(b.graph, "weights", sum, busy_groups(b.target)));
+}
+
+void gradient_of_activation(Builder& b) {
+  b.store("out", [&](Axes i) {
+    return b.tensor("gradient")(i[0], i[1]) * ops::slope(b.request.choice("activation"), b.tensor("x")(i[0], i[1]));
+  });
 }
 
 }  // namespace
 
 std::vector<Operator> gemm_operators() {
-  const Option activation{"activation", {"none", "relu", "gelu", "gelu_tanh", "silu"}};
-  return {{.name = "gemm",
-           .parameters = {{"x", "MK", kFloats},
-                          {"weight", "NK", "=x"},
-                          {"bias", "N", kFloats, Use::kOptionalInput},
-                          {"out", "MN", "=x", Use::kOutput}},
-           .options = {activation},
-           .free_axes = "M",
-           .define = gemm,
-           .variants = by_rows,
-           .sliced_axis = 'M',
-           .define_for_empty = sum_of_nothing}};
+  std::vector<Operator> all = {
+      {.name = "gemm",
+       .parameters = {{"x", "MK", kFloats},
+                      {"weight", "NK", "=x"},
+                      {"bias", "N", kFloats, Use::kOptionalInput},
+                      {"out", "MN", "=x", Use::kOutput}},
+       .options = {activation_option()},
+       .free_axes = "M",
+       .define = gemm,
+       .variants = by_rows,
+       .sliced_axis = 'M',
+       .define_for_empty = store_sum_of_nothing},
+      {.name = "gemm_backward_weight",
+       .parameters = {{"gradient", "MN", kFloats}, {"x", "MK", "=gradient"}, {"out", "NK", "=gradient", Use::kOutput}},
+       .free_axes = "M",
+       .define = gradient_of_weight},
+      {.name = "activation_backward",
+       .parameters = {{"gradient", "*N", kFloats}, {"x", "*N", "=gradient"}, {"out", "*N", "=gradient", Use::kOutput}},
+       .options = {activation_option()},
+       .free_axes = "*",
+       .define = gradient_of_activation}};
+  for (const std::vector<Operator>& more : {batched_gemm_operators(), quantized_gemm_operators()})
+    all.insert(all.end(), more.begin(), more.end());
+  return all;
 }
 
 }  // namespace treadle::operators

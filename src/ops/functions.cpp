@@ -12,6 +12,10 @@ namespace {
 using ir::Expr;
 using Limits = std::numeric_limits<float>;
 
+// Of GELU's approximation.
+constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+constexpr float kCubic = 0.044715F;
+
 // The highest power first.
 Expr polynomial(const Expr& x, std::initializer_list<float> coefficients) {
   Expr sum;
@@ -53,8 +57,7 @@ Expr silu(const Expr& x) { return x / (exp(-x) + 1); }
 
 Expr gelu_by_tanh(const Expr& x) {
   // (1 + tanh(u)) / 2 is the logistic function of 2u.
-  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
-  return x / (exp((x + x * x * x * 0.044715F) * -kTwiceRootOfTwoOverPi) + 1);
+  return x / (exp((x + x * x * x * kCubic) * -kTwiceRootOfTwoOverPi) + 1);
 }
 
 Expr activate(std::string_view name, const Expr& x) {
@@ -65,6 +68,25 @@ Expr activate(std::string_view name, const Expr& x) {
   if (name == "gelu_tanh") return gelu_by_tanh(x);
   if (name == "silu") return silu(x);
   fail("there is no activation '", name, "'");
+}
+
+Expr slope(std::string_view activation, const Expr& x) {
+  // Of x times the logistic function of u, given x times the slope of u.
+  const auto gated = [](const Expr& u, const Expr& growth) {
+    const Expr gate = Expr(1.0F) / (exp(-u) + 1);
+    return gate + growth * gate * (1 - gate);
+  };
+  constexpr float kRootOfHalf = std::numbers::sqrt2_v<float> / 2;
+  if (activation == "none") return 1.0F;
+  if (activation == "relu") return select(x <= 0, 0.0F, 1.0F);
+  if (activation == "gelu")
+    return (erf(x * kRootOfHalf) + 1) * 0.5F + x * exp(x * x * -0.5F) * (std::numbers::inv_sqrtpi_v<float> * kRootOfHalf);
+  if (activation == "gelu_tanh") {
+    const Expr cubic = x * x * x * kCubic;
+    return gated((x + cubic) * kTwiceRootOfTwoOverPi, (x + cubic * 3) * kTwiceRootOfTwoOverPi);
+  }
+  if (activation == "silu") return gated(x, x);
+  fail("there is no activation '", activation, "'");
 }
 
 }  // namespace treadle::ops

@@ -17,5 +17,7 @@ ir::Expr silu(const ir::Expr& x);
 ir::Expr gelu_by_tanh(const ir::Expr& x);
 // "none", "relu", "gelu", "gelu_tanh" or "silu".
 ir::Expr activate(std::string_view name, const ir::Expr& x);
+// Its derivative.
+ir::Expr slope(std::string_view activation, const ir::Expr& x);
 
 }  // namespace treadle::ops

@@ -5,6 +5,10 @@
 
 namespace treadle::ops {
 
+// The format of a caller's 4-bit codes when they are seen so that each byte of a word holds one of four neighbours.
+// Column k then multiplies the element of the input that has that code's place in memory.
+const WeightFormat* interleaved_nibbles();
+
 // Activations [rows, width], made ready to be multiplied by a weight.
 //
 // Against integer codes they are rounded to 8 bits in groups of 32, so that schedules can use integer dot
@@ -29,6 +33,7 @@ class Operand {
   int64_t stored_depth_;
   int64_t depth_;
   int64_t group_ = 0;
+  bool interleaves_ = false;  // whether `values_` have yet to be put in that order
   ir::Tensor values_;
   ir::Tensor rests_;
   ir::Tensor group_step_;  // of bytes

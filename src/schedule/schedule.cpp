@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/stage_factors.h"
 #include "support/error.h"
 
 namespace treadle::schedule {
@@ -85,6 +86,7 @@ const std::map<std::string_view, Primitive>& primitives() {
       {"distribute", {1, 2, [](K k, S s) { return distribute(k, s.names[0], digits_from(s.numbers)); }}},
       {"cache_operand",
        {1, 2, [](K k, S s) { return Names{cache_operand(k, s.names[0], s.numbers[0], s.numbers[1])}; }}},
+      {"stage_factors", {1, 1, [](K k, S s) { return stage_factors(k, s.names[0], s.numbers[0]); }}},
       {"pipeline", {1, 1, [](K k, S s) { return pipeline(k, s.names[0], s.numbers[0]), Names(); }}},
   };
   return kTable;

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "schedule/rules/product.h"
+#include "ir/linear.h"
 #include "schedule/rules/rules.h"
+#include "schedule/rules/strided_product.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
@@ -198,7 +199,8 @@ bool schedule_contractions(Scheduler& s) {
   std::vector<Product> products;
   for (const Name& block : s.root_blocks()) {
     const ir::Definition definition = s.definition(block);
-    if (definition.is_contraction() && definition.reduction.size() == 1 && as_integer(definition.reduction[0].extent)) {
+    if (definition.is_contraction() && definition.reduction.size() == 1 &&
+        (has_fixed_depth(s, {block}) || is_strided(s, {block}))) {
       products.push_back({block});
     }
   }
@@ -207,16 +209,24 @@ bool schedule_contractions(Scheduler& s) {
 
   const bool has_fp8_instruction =
       best_matrix_instruction(s.target, ir::Element::kFP8) != nullptr && token_count(s, products[0]) > 1;
-  const auto takes_halves = [&](const Product& product) { return suits_matrix_instruction(s, product); };
+  const auto takes_halves = [&](const Product& product) {
+    return suits_matrix_instruction(s, product) &&
+           (has_fixed_depth(s, product) || known_divisor(s.definition(product.sum).reduction[0].extent) % 64 == 0);
+  };
   const bool on_matrix_cores = std::ranges::all_of(
       products, [&](const Product& p) { return takes_halves(p) || (has_fp8_instruction && multiplies_fp8(s, p)); });
-  if (std::ranges::all_of(products, takes_halves)) split_along_depth(s, products);
+  if (std::ranges::all_of(products, [&](const Product& p) { return takes_halves(p) && has_fixed_depth(s, p); }))
+    split_along_depth(s, products);
+  const Reading reading = on_matrix_cores ? Reading::kAsPacked : choose_reading(s, products);
 
   Names own;
   int64_t rows = 0;
   for (Product& product : products) {
     const bool has_codes = on_matrix_cores ? !takes_halves(product) : !multiplies_fp8(s, product);
-    const int64_t group = !has_codes ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
+    const bool may_factor = has_codes && reading == Reading::kAsPacked;
+    int64_t group = !may_factor ? 0 : factor_group(s.block(product.sum), s.axes(product.sum).reduction);
+    // A caller's scale may serve a whole row.
+    if (group != 0 && is_strided(s, product)) group = std::gcd<int64_t>(group, on_matrix_cores ? 128 : 32);
     if (group != 0 && group % best_dot_instruction(s.target).depth == 0) product.dots = s->factor(product.sum, group);
     own = own + Names{product.sum, product.dots, product.output};
     rows += s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
@@ -232,12 +242,15 @@ bool schedule_contractions(Scheduler& s) {
 
   // For one token, repeating the prologue in every group costs less than a launch of its own.
   const bool one_token = token_count(s, products[0]) == 1;
-  const bool can_stage = s.target.is_gpu() && one_token && after.empty() &&
+  const bool can_stage = s.target.is_gpu() && one_token && after.empty() && reading == Reading::kAsPacked &&
                          bytes_of(s, before) + 4096 <= s.target.max_shared_bytes &&
                          std::ranges::none_of(before, [&](const Name& block) { return s.writes_argument(block); });
   const bool staged = can_stage && s->choose("gpu.stage_prologue", {0, 1}, 1) == 1;
   if (!staged) schedule_rows(s, before);
-  if (s.target.is_gpu() && !on_matrix_cores) {
+  if (reading != Reading::kAsPacked) {
+    for (const Product& product : products)
+      reading == Reading::kInTiles ? schedule_in_tiles(s, product) : schedule_along_depth(s, product);
+  } else if (s.target.is_gpu() && !on_matrix_cores) {
     schedule_all_on_gpu(s, products, rows, staged && !before.empty());
   } else {
     for (const Product& product : products)

@@ -30,6 +30,10 @@ bool has_uneven_tokens(const Scheduler& s, const Product& product) {
                              [](const ir::Loop& loop) { return !loads_in(loop.extent).empty(); });
 }
 
+bool has_fixed_depth(const Scheduler& s, const Product& product) {
+  return as_integer(s.definition(product.sum).reduction.back().extent).has_value();
+}
+
 int64_t batch_size(const Scheduler& s, const Product& product) {
   int64_t size = 1;
   for (const Name& loop : roles_of(s, product.sum).batch) size *= s.extent(loop);

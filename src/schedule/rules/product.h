@@ -27,6 +27,8 @@ int64_t token_count(const Scheduler& s, const Product& product);
 // Whether each entry of the batch reads its number of tokens from memory, as an expert does. Then a group takes all
 // the tokens of one entry.
 bool has_uneven_tokens(const Scheduler& s, const Product& product);
+// Whether the length of the sum is a constant.
+bool has_fixed_depth(const Scheduler& s, const Product& product);
 int64_t batch_size(const Scheduler& s, const Product& product);
 int64_t sum_count(const Scheduler& s, const Product& product);
 int narrowest_operand_bits(const Scheduler& s, const Name& block);
