@@ -92,9 +92,8 @@ void groups_of_nothing(Builder& b) {
   if (!b.has("bias")) return b.fill_outputs_with_zeros();
   const Tensor group = b.graph.reduce("group", ir::Reducer::kSum, {b.extent('M'), b.extent('G')},
                                       [&](Axes i) { return select(b.tensor("offsets")(i[1]) <= i[0], 1, 0); });
-  b.store("out", [&](Axes i) {
-    return select(group(i[0]) < b.extent('G'), finish_product(b, 0.0F, {group(i[0]), i[1]}), 0);
-  });
+  b.store("out",
+          [&](Axes i) { return select(group(i[0]) < b.extent('G'), finish_product(b, 0.0F, {group(i[0]), i[1]}), 0); });
 }
 
 void gradient_of_groups(Builder& b) {

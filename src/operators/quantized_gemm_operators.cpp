@@ -39,7 +39,7 @@ void check_scaled(Request& request) {
   check_weight(request, kScaled, request.extent('K'));
   if (block_length(request.extent('K'), request.extent('S')) == 0) {
     request.refuse("x_scales has ", request.extent('S'), " numbers for each row, which do not cut the ",
-                   request.extent('K'), " columns of x into equal blocks");
+                   request.extent('K'), " columns of x into equal blocks or blocks of 128");
   }
   const std::string_view type = request.choice("dtype");
   request.set_type("out", runtime::type_named(type));

@@ -1,7 +1,5 @@
 #include "operators/quantized_weight.h"
 
-#include <bit>
-
 #include "ops/operand.h"
 #include "support/arithmetic.h"
 
@@ -12,6 +10,7 @@ using ir::Axes;
 using ir::Expr;
 
 constexpr int64_t kCodesInWord = 8;
+constexpr int64_t kUsualBlock = 128;
 
 // `back` counts from the last dimension, which is 1.
 int64_t extent_of(const Request& request, std::string_view parameter, int back) {
@@ -46,8 +45,7 @@ Expr element_of(const ir::Tensor& tensor, const Expr& matrix, const Expr& row, c
 int64_t block_length(int64_t extent, int64_t blocks) {
   if (extent == 0) return 1;
   if (blocks == 0) return 0;
-  const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(extent, blocks)));
-  if (ceil_div(extent, length) == blocks) return length;
+  if (ceil_div(extent, kUsualBlock) == blocks) return kUsualBlock;
   return extent % blocks == 0 ? extent / blocks : 0;
 }
 
@@ -62,7 +60,8 @@ void check_weight(const Request& request, const WeightParts& parts, int64_t colu
   if (has_nibbles && runtime::span_of(*request.tensor(request.index_of(codes))) > ir::View::kMostPlaces / 2 - 16)
     request.refuse(codes, " spans more than 2^30 bytes, which is the limit for 4-bit codes");
   if (has(parts.zeros) && !has_nibbles)
-    request.refuse(parts.zeros, " is only for 4-bit codes, and ", codes, " is ", runtime::type_name(request.type(codes)));
+    request.refuse(parts.zeros, " is only for 4-bit codes, and ", codes, " is ",
+                   runtime::type_name(request.type(codes)));
   if (!has(parts.scales)) {
     if (request.type(codes).bits == 8)
       request.refuse(codes, " is ", runtime::type_name(request.type(codes)), ", so it needs ", parts.scales);
@@ -73,7 +72,7 @@ void check_weight(const Request& request, const WeightParts& parts, int64_t colu
   const int64_t across = extent_of(request, parts.scales, 1);
   if (block_length(rows, down) == 0 || block_length(columns, across) == 0) {
     request.refuse(parts.scales, " has ", down, " by ", across, " numbers, which do not cut the ", rows, " by ",
-                   columns, " of ", codes, " into equal blocks");
+                   columns, " of ", codes, " into equal blocks or blocks of 128");
   }
 }
 

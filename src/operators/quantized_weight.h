@@ -20,8 +20,8 @@ struct WeightParts {
   std::string_view zeros;
 };
 
-// The length of each of `blocks` blocks that cover `extent`: a power of two if one gives that many, in which case the
-// last may be short, or else an equal share. 0 if there is none.
+// The length of each of `blocks` blocks that cover `extent`: 128 if that gives so many, in which case the last may be
+// short, or else an equal share. 0 if there is none.
 int64_t block_length(int64_t extent, int64_t blocks);
 
 // For Operator::complete: refuses parts that make no weight of that many columns.

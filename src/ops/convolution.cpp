@@ -37,7 +37,8 @@ Expr patch(const Convolution& shape, const Tensor& image, const Expr& n, const E
     return at * sweep.stride + offset - sweep.padding;
   };
   const int64_t width = shape.across.output();
-  return padded(image, n, tap.channel, place(shape.down, pixel / width, tap.y), place(shape.across, pixel % width, tap.x));
+  return padded(image, n, tap.channel, place(shape.down, pixel / width, tap.y),
+                place(shape.across, pixel % width, tap.x));
 }
 
 // result[n, channel, pixel] = sum over k < depth of filter(channel, k) * other(n, pixel, k)

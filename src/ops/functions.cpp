@@ -80,7 +80,8 @@ Expr slope(std::string_view activation, const Expr& x) {
   if (activation == "none") return 1.0F;
   if (activation == "relu") return select(x <= 0, 0.0F, 1.0F);
   if (activation == "gelu")
-    return (erf(x * kRootOfHalf) + 1) * 0.5F + x * exp(x * x * -0.5F) * (std::numbers::inv_sqrtpi_v<float> * kRootOfHalf);
+    return (erf(x * kRootOfHalf) + 1) * 0.5F +
+           x * exp(x * x * -0.5F) * (std::numbers::inv_sqrtpi_v<float> * kRootOfHalf);
   if (activation == "gelu_tanh") {
     const Expr cubic = x * x * x * kCubic;
     return gated((x + cubic) * kTwiceRootOfTwoOverPi, (x + cubic * 3) * kTwiceRootOfTwoOverPi);

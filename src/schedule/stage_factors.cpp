@@ -45,7 +45,8 @@ Names stage_factors(ir::Kernel& kernel, const Name& block, int64_t step) {
     for (Expr& factor : factors) {
       Expr& copied = staged[factor->id];
       if (!copied) {
-        const Name name = names.emplace_back(fresh(assignment.buffer + (&factor == factors.data() ? ".left" : ".right")));
+        const Name name =
+            names.emplace_back(fresh(assignment.buffer + (&factor == factors.data() ? ".left" : ".right")));
         const std::vector<Loop> axes = axes_of(factor, definition);
         ir::Bindings bindings;
         ir::Definition copy{.spatial = copy_loops(axes, name, fresh, bindings)};

@@ -103,7 +103,8 @@ void tile_on_cpu(Scheduler& s, const Product& product) {
     return round_up(ceil_div(extent, ceil_div(extent, most)), unit);
   };
   const int64_t together = even_share(s.extent(whole.token), fit, 1);
-  const int64_t most_tokens = s->choose("tile.tokens", {24, 48, 96, 144, 192}, has_uneven_tokens(s, product) ? 48 : 144);
+  const int64_t most_tokens =
+      s->choose("tile.tokens", {24, 48, 96, 144, 192}, has_uneven_tokens(s, product) ? 48 : 144);
   const int64_t tokens = even_share(s.extent(whole.token), most_tokens, together);
   const int64_t rows = even_share(s.extent(whole.row), s->choose("tile.rows", {64, 128, 256}, 128), panel);
   const int64_t depth = has_fixed_depth(s, product)

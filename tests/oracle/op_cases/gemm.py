@@ -96,10 +96,10 @@ def spread(values, shape, block):
 
 @case(kind=FP8, n=19, k=256, x_block=256, block=(1, 256), dtype=F16, slow=True)
 @case(kind=FP8, n=130, k=256, x_block=128, block=(128, 128), dtype=BF16)
-@case(kind=FP8, n=5, k=45, x_block=32, block=(5, 45), dtype=F16, slow=True)
+@case(kind=FP8, n=5, k=45, x_block=15, block=(5, 45), dtype=F16, slow=True)
 @case(kind=torch.int8, n=19, k=96, x_block=96, block=(1, 96), dtype=F32)
 @case(kind=torch.int8, n=1, k=1, x_block=1, block=(1, 1), dtype=F16, slow=True)
-@case(kind=torch.int8, n=9, k=100, x_block=64, block=(4, 32), dtype=F16, slow=True)
+@case(kind=torch.int8, n=9, k=200, x_block=128, block=(3, 40), dtype=F16, slow=True)
 @case(kind=torch.int8, n=3, k=0, x_block=1, block=(1, 1), dtype=F16)
 def scaled_gemm(t, kind, n, k, x_block, block, dtype):
     weight, bias = random_codes(t, kind, n, k + 16)[:, :k], t.random(n)
@@ -114,7 +114,7 @@ def scaled_gemm(t, kind, n, k, x_block, block, dtype):
 @case(kind="int4", n=37, k=256, group=128, dtype=F16)
 @case(kind="int4 with zeros", n=20, k=96, group=32, dtype=BF16, slow=True)
 @case(kind="int4 with zeros", n=1, k=42, group=14, dtype=F16, slow=True)
-@case(kind="int4", n=9, k=40, group=16, dtype=F32, slow=True)
+@case(kind="int4", n=9, k=136, group=128, dtype=F32, slow=True)
 @case(kind=torch.int8, n=19, k=128, group=128, dtype=F16, slow=True)
 @case(kind=torch.int8, n=7, k=45, group=45, dtype=BF16, slow=True)
 @case(kind=FP8, n=7, k=64, group=32, dtype=F16, slow=True)
