@@ -10,7 +10,7 @@ const Operator& find_operator(std::string_view name) {
   static const std::vector<Operator> kAll = [] {
     std::vector<Operator> all;
     for (const auto family :
-         {attention_operators, convolution_operators, expert_operators, gemm_operators, row_operators})
+         {attention_operators, convolution_operators, expert_operators, gemm_operators, norm_operators, row_operators})
       std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();

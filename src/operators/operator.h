@@ -74,6 +74,7 @@ std::vector<Operator> attention_operators();
 std::vector<Operator> convolution_operators();
 std::vector<Operator> expert_operators();
 std::vector<Operator> gemm_operators();
+std::vector<Operator> norm_operators();
 std::vector<Operator> row_operators();
 
 }  // namespace treadle::operators

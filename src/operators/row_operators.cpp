@@ -1,33 +1,81 @@
-// Operators that treat each row by itself: norms, softmax and RoPE.
+// Softmax and RoPE.
 #include "operators/builder.h"
-#include "ops/layers.h"
+#include "ops/softmax.h"
 
 namespace treadle::operators {
 namespace {
 
-float epsilon(const Request& request) {
-  const double given = request.number("eps").value_or(-1);
-  if (given < 0) request.refuse("eps must be a number, and not negative");
-  return static_cast<float>(given);
+using ir::Axes;
+using ir::Expr;
+using ir::Tensor;
+
+void softmax(Builder& b) {
+  const ops::Scores result = ops::softmax(b.graph, b.tensor("x"));
+  b.store("out", [&](Axes i) { return result(i[0], i[1]); });
 }
 
-void rms_norm(Builder& b) {
-  b.store("out", ops::rms_norm(b.graph, b.tensor("x"), b.weight("weight"), epsilon(b.request)));
+void softmax_gradient(Builder& b) {
+  const Tensor y = b.tensor("y");
+  const Tensor gradient = b.tensor("gradient");
+  const Tensor mean = b.graph.reduce("mean", ir::Reducer::kSum, {b.extent('*'), y.width()},
+                                     [&](Axes i) { return y(i[0], i[1]) * gradient(i[0], i[1]); });
+  b.store("out", [&](Axes i) { return y(i[0], i[1]) * (gradient(i[0], i[1]) - mean(i[0])); });
 }
 
-void layer_norm(Builder& b) {
-  b.store("out", ops::layer_norm(b.graph, b.tensor("x"), b.weight("weight"), b.weight("bias"), epsilon(b.request)));
+void rope(Builder& b) {
+  const Tensor x = b.tensor("x");
+  if (b.request.extent('R') == 0) return b.store("out", x);
+  const int64_t pairs = b.request.extent('R');
+  const bool interleaved = b.request.integer("interleaved", 0, 1) == 1;
+  const bool inverse = b.request.integer("inverse", 0, 1) == 1;
+  b.store("out", [&](Axes i) {
+    const Expr position = b.has("positions") ? b.tensor("positions")(i[0]) : i[1];
+    const Expr& d = i.back();
+    const Expr pair = (interleaved ? d / 2 : d) % pairs;
+    const Expr member = (interleaved ? d : d / pairs) % 2;
+    std::vector<Expr> place(i.begin(), i.end());
+    const Expr own = x.at(place);
+    place.back() = interleaved ? pair * 2 + 1 - member : (d + pairs) % (2 * pairs);
+    const Expr turn = x.at(place) * b.tensor("sin")(position, pair);
+    const Expr rotated = own * b.tensor("cos")(position, pair) + select(equal(member, inverse ? 0 : 1), turn, -turn);
+    return select(d < 2 * pairs, rotated, own);
+  });
+}
+
+void check_rope(Request& request) {
+  if (2 * request.extent('R') > request.extent('D'))
+    request.refuse("cos and sin have ", request.extent('R'), " columns, one for each pair, and a head of x has only ",
+                   request.extent('D'), " elements");
+  const bool by_order = request.definition().free_axes.ends_with("TP");
+  if (request.extent('P') < (by_order ? request.extent('T') : std::min<int64_t>(request.extent('*'), 1)))
+    request.refuse("cos and sin have ", request.extent('P'), " rows, which are too few for the tokens of x");
+}
+
+Operator rope_of(std::string_view name, std::string_view axes, std::string_view free_axes, Use positions) {
+  return {.name = name,
+          .parameters = {{"x", axes, kFloats},
+                         {"cos", "PR", kFloats},
+                         {"sin", "PR", kFloats},
+                         {"positions", "*", kIndices, positions},
+                         {"out", axes, "=x", Use::kOutput}},
+          .options = {{"interleaved"}, {"inverse"}},
+          .free_axes = free_axes,
+          .define = rope,
+          .complete = check_rope,
+          .define_for_empty = rope};
 }
 
 }  // namespace
 
 std::vector<Operator> row_operators() {
-  const Parameter x{"x", "*H", kFloats};
-  const Parameter weight{"weight", "H", kFloats};
-  const Parameter bias{"bias", "H", kFloats};
-  const Parameter out{"out", "*H", "=x", Use::kOutput};
-  return {{"rms_norm", {x, weight, out}, {{"eps"}}, "*", rms_norm},
-          {"layer_norm", {x, weight, bias, out}, {{"eps"}}, "*", layer_norm}};
+  return {{"softmax", {{"x", "*H", kFloats}, {"out", "*H", "=x", Use::kOutput}}, {}, "*", softmax},
+          {"softmax_gradient",
+           {{"y", "*H", kFloats}, {"gradient", "*H", kFloats}, {"out", "*H", "=y", Use::kOutput}},
+           {},
+           "*",
+           softmax_gradient},
+          rope_of("rope", "BTHD", "BTP", Use::kOptionalInput),
+          rope_of("rope with positions", "*HD", "*P", Use::kInput)};
 }
 
 }  // namespace treadle::operators

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/census.h"
 #include "ops/layers.h"
 #include "ops/operand.h"
 
@@ -28,19 +29,18 @@ struct Tiles {
 };
 
 Tiles one_pair_each(const Choice& choice) {
-  return {choice.experts.extents[0], 1, [=](Axes i) { return choice.experts(i[0]); }, [](Axes i) { return i[0]; }};
+  return {choice.pairs, 1, [=](Axes i) { return choice.expert(i[0]); }, [](Axes i) { return i[0]; }};
 }
 
 // A counting sort. Each expert starts a new tile, so at most one of its tiles is not full. Spare tiles have size 0.
 Tiles sorted_by_expert(Graph& graph, const Choice& choice, int64_t experts) {
-  const Tensor& chosen = choice.experts;
-  const Expr pairs = chosen.extents[0];
+  const Expr& pairs = choice.pairs;
   const int64_t usual = pairs->bounds.high * 5 / 4 / experts;
   const auto size = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(usual)), 16, 64);
   const Expr count = pairs / size + min(pairs, experts);
 
-  const Tensor load = graph.reduce("load", Reducer::kSum, {experts, pairs},
-                                   [&](Axes i) { return select(equal(chosen(i[1]), i[0]), 1, 0); });
+  const Census census(graph, pairs, experts, choice.expert);
+  const Tensor& load = census.totals();
   const auto tiles_of = [&](const Expr& e) { return ceil_div(min(max(load(e), 0), pairs->bounds.high), size); };
   const Tensor first = graph.reduce("first", Reducer::kSum, {experts, experts},
                                     [&](Axes i) { return select(i[1] < i[0], tiles_of(i[1]), 0); });
@@ -53,12 +53,10 @@ Tiles sorted_by_expert(Graph& graph, const Choice& choice, int64_t experts) {
     return std::vector<Assignment>{{owner.name, {i[0]}, e}, {left.name, {i[0]}, load(e) - (i[0] - first(e)) * size}};
   });
 
-  const Tensor earlier = graph.reduce("earlier", Reducer::kSum, {pairs, pairs}, [&](Axes i) {
-    return select((i[1] < i[0]) & equal(chosen(i[1]), chosen(i[0])), 1, 0);
-  });
+  const Census::Key earlier = census.earlier(graph);
   const Tensor sorted = graph.allocate("sorted", {count * size}, ir::Type::kI32);
   graph.scatter("sort", {pairs}, [&](Axes i) {
-    return std::vector<Assignment>{{sorted.name, {first(chosen(i[0])) * size + earlier(i[0])}, i[0]}};
+    return std::vector<Assignment>{{sorted.name, {first(choice.expert(i[0])) * size + earlier(i[0])}, i[0]}};
   });
   return {count, ir::Extent([=](Axes i) { return min(max(left(i[0]), 0), size); }), [=](Axes i) { return owner(i[0]); },
           [=](Axes i) { return min(max(sorted(i[0] * size + i[1]), 0), pairs->bounds.high - 1); }};
@@ -69,8 +67,8 @@ Tensor in_experts_order(Graph& graph, const Tensor& x, int64_t pairs_per_row, co
                         const Weight& stack) {
   if (stack.column_order.empty()) return x;
   const Tensor order = stack.declare_order(graph);
-  return graph.compute("ordered", {choice.experts.extents[0], x.width()},
-                       [&](Axes i) { return x(i[0] / pairs_per_row, order(choice.experts(i[0]), i[1])); });
+  return graph.compute("ordered", {choice.pairs, x.width()},
+                       [&](Axes i) { return x(i[0] / pairs_per_row, order(choice.expert(i[0]), i[1])); });
 }
 
 // Each pair's row of x times its expert's matrix, at [tile, place, row of the matrix].
@@ -88,7 +86,7 @@ ir::Formula grouped_linear(Graph& graph, const std::string& hint, const Tensor& 
 // Back in the order of the pairs, so that only the products know about tiles.
 Tensor by_pair(Graph& graph, const std::string& hint, const Choice& choice, const Tiles& tiles, int64_t width,
                const ir::Formula& value) {
-  Tensor result = graph.allocate(hint, {choice.experts.extents[0], width});
+  Tensor result = graph.allocate(hint, {choice.pairs, width});
   graph.scatter(hint, {tiles.count, tiles.size, width},
                 [&](Axes i) { return std::vector<Assignment>{{result.name, {tiles.pair(i), i[2]}, value(i)}}; });
   return result;
@@ -110,7 +108,7 @@ Tensor mix_experts(Graph& graph, const Tensor& x, const Choice& choice, const Ex
     Expr sum = 0.0F;
     for (int64_t k = 0; k < choice.per_token; ++k) {
       const Expr pair = i[0] * choice.per_token + k;
-      sum = sum + choice.weights(pair) * outputs(pair, i[1]);
+      sum = sum + choice.weigh(pair, outputs(pair, i[1]));
     }
     return sum;
   });

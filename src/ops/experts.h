@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/graph.h"
+#include "ops/softmax.h"
 #include "ops/weight.h"
 
 namespace treadle::ops {
@@ -21,14 +22,22 @@ struct Routing {
   float scale = 1;
 };
 
-// A pair is a token with one of its experts. Both tensors have one element for each, token by token.
+// Each token's experts, at [token, place], the best first. Of equal scores, the first wins.
+struct Ranking {
+  Scores expert;
+  Scores weight;
+};
+Ranking rank_experts(ir::Graph& graph, const ir::Tensor& logits, const Routing& routing);
+
+// A pair is a token with one of its experts. They are numbered token by token.
 struct Choice {
-  ir::Tensor experts;
-  ir::Tensor weights;
+  ir::Expr pairs;
+  std::function<ir::Expr(const ir::Expr& pair)> expert;
+  // The share that a value of the pair's has in its token's sum.
+  std::function<ir::Expr(const ir::Expr& pair, const ir::Expr& value)> weigh;
   int64_t per_token = 1;
 };
 
-// Of equal scores, the first wins.
 Choice route(ir::Graph& graph, const ir::Tensor& logits, const Routing& routing);
 
 // Stacks, with a matrix for each expert.

@@ -8,7 +8,6 @@ using ir::Expr;
 using ir::Graph;
 using ir::Reducer;
 using ir::Tensor;
-using Scores = std::function<Expr(const Expr& token, const Expr& index)>;
 
 Expr lowest() { return identity_of(Reducer::kMax, ir::Type::kF32); }
 
@@ -25,16 +24,9 @@ Tensor rank(Graph& graph, const Scores& scores, int64_t size) {
 }
 
 Scores probabilities(Graph& graph, const Tensor& logits, bool sigmoid) {
-  const int64_t size = logits.width();
-  if (sigmoid)
-    return graph.compute("scores", {graph.count, size},
-                         [&](Axes i) { return Expr(1.0F) / (exp(-logits(i[0], i[1])) + 1); });
-  const Tensor peak =
-      graph.reduce("peak", Reducer::kMax, {graph.count, size}, [&](Axes i) { return logits(i[0], i[1]); });
-  const Scores raised = [=](const Expr& t, const Expr& e) { return exp(logits(t, e) - peak(t)); };
-  const Tensor total =
-      graph.reduce("total", Reducer::kSum, {graph.count, size}, [&](Axes i) { return raised(i[0], i[1]); });
-  return [=](const Expr& t, const Expr& e) { return raised(t, e) / total(t); };
+  if (!sigmoid) return softmax(graph, logits);
+  return graph.compute("scores", {graph.count, logits.width()},
+                       [&](Axes i) { return Expr(1.0F) / (exp(-logits(i[0], i[1])) + 1); });
 }
 
 Scores within_best_groups(Graph& graph, const Scores& scores, int64_t experts, const Routing& routing) {
@@ -59,7 +51,7 @@ Scores within_best_groups(Graph& graph, const Scores& scores, int64_t experts, c
 
 }  // namespace
 
-Choice route(Graph& graph, const Tensor& logits, const Routing& routing) {
+Ranking rank_experts(Graph& graph, const Tensor& logits, const Routing& routing) {
   const int64_t experts = logits.width();
   const Scores scores = probabilities(graph, logits, routing.sigmoid);
   // A softmax keeps the order of its logits, and those are not rounded again.
@@ -75,18 +67,24 @@ Choice route(Graph& graph, const Tensor& logits, const Routing& routing) {
       graph.reduce("expert", Reducer::kMin, search, [&](Axes i) { return select(is_at(i), i[2], experts - 1); });
   const Tensor score =
       graph.reduce("score", Reducer::kSum, search, [&](Axes i) { return select(is_at(i), scores(i[0], i[2]), 0); });
+  return {expert, [=](const Expr& t, const Expr& own) {
+            Expr total = 1e-20F;
+            for (int64_t k = 0; k < routing.chosen; ++k) total = total + score(t, k);
+            return (routing.normalizes ? score(t, own) / total : score(t, own)) * routing.scale;
+          }};
+}
 
+Choice route(Graph& graph, const Tensor& logits, const Routing& routing) {
+  const Ranking best = rank_experts(graph, logits, routing);
   const Expr pairs = graph.count * routing.chosen;
-  Choice choice{graph.allocate("chosen", {pairs}, ir::Type::kI32), graph.allocate("shares", {pairs}), routing.chosen};
+  const Tensor chosen = graph.allocate("chosen", {pairs}, ir::Type::kI32);
+  const Tensor shares = graph.allocate("shares", {pairs});
   graph.scatter("route", {graph.count, routing.chosen}, [&](Axes i) {
-    Expr total = 1e-20F;
-    for (int64_t k = 0; k < routing.chosen; ++k) total = total + score(i[0], k);
-    const Expr share = (routing.normalizes ? score(i[0], i[1]) / total : score(i[0], i[1])) * routing.scale;
     const Expr pair = i[0] * routing.chosen + i[1];
-    return std::vector<ir::Assignment>{{choice.experts.name, {pair}, expert(i[0], i[1])},
-                                       {choice.weights.name, {pair}, share}};
+    return std::vector<ir::Assignment>{{chosen.name, {pair}, best.expert(i[0], i[1])},
+                                       {shares.name, {pair}, best.weight(i[0], i[1])}};
   });
-  return choice;
+  return {pairs, chosen, [=](const Expr& pair, const Expr& value) { return shares(pair) * value; }, routing.chosen};
 }
 
 }  // namespace treadle::ops

@@ -44,7 +44,7 @@ class Grouper {
       }
     }
     for (int i = static_cast<int>(all_.size()); i-- > 0;) {
-      if (group_[i] == kNone) join_as_prologue(i);
+      if (group_[i] == kNone && !join_other_output(i)) join_as_prologue(i);
     }
     return in_running_order();
   }
@@ -185,6 +185,40 @@ class Grouper {
   bool is_chain(int group) const {
     return std::ranges::any_of(
         members_[group], [&](int i) { return all_[i].is_contraction() && !as_integer(all_[i].reduction[0].extent); });
+  }
+
+  bool is_final_output(int i) const {
+    return users_[i].empty() && all_[i].reduction.empty() && !all_[i].spatial.empty() &&
+           graph_.tensors.at(all_[i].block.assignments[0].buffer).view;
+  }
+
+  // The definitions before `i` that lead to it through no product.
+  std::set<int> sources_of(int i) const {
+    std::set<int> sources;
+    for (std::vector<int> open = {i}; !open.empty();) {
+      const int next = open.back();
+      open.pop_back();
+      for (const int need : needs_[next]) {
+        if (!all_[need].is_contraction() && sources.insert(need).second) open.push_back(need);
+      }
+    }
+    return sources;
+  }
+
+  bool join_other_output(int i) {
+    if (!is_final_output(i)) return false;
+    const std::set<int> sources = sources_of(i);
+    const auto is_shared = [&](int source) { return group_[source] == kNone && sources.contains(source); };
+    for (int other = i + 1; other < std::ssize(all_); ++other) {
+      if (!is_final_output(other) || !same(all_[i].spatial[0].extent, all_[other].spatial[0].extent)) continue;
+      const auto is_product = [&](int member) { return all_[member].is_contraction(); };
+      if (std::ranges::any_of(members_[group_[other]], is_product) ||
+          std::ranges::none_of(sources_of(other), is_shared))
+        continue;
+      join(i, group_[other]);
+      return true;
+    }
+    return false;
   }
 
   void join_as_prologue(int i) {

@@ -12,6 +12,7 @@ namespace treadle::relax {
 //   chains     a contraction over an axis of run-time extent, with the contraction that produced that axis
 //   epilogues  an elementwise definition, with the contraction whose result it reads in place
 //   prologues  anything else, with the only kernel that reads it
+//   outputs    elementwise results for a caller, if they are made row by row from the same temporary
 //
 // Siblings that would give a kernel more than `most_arguments` are cut in two.
 //

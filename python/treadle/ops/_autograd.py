@@ -6,7 +6,7 @@ import torch
 
 from treadle._core import Operator
 from treadle._errors import ArgumentError, Error
-from treadle.ops._gradients import BACKWARDS, Call
+from treadle.ops._gradients import BACKWARDS, READS_RESULTS, Call
 
 
 class Function(torch.autograd.Function):
@@ -15,7 +15,8 @@ class Function(torch.autograd.Function):
         result = operator.run(tensors, options)
         context.operator, context.options = operator, options
         if operator.name in BACKWARDS:
-            context.save_for_backward(*tensors, *(result if isinstance(result, tuple) else [result]))
+            results = result if isinstance(result, tuple) else (result,)
+            context.save_for_backward(*tensors, *(results if operator.name in READS_RESULTS else ()))
         return result
 
     @staticmethod

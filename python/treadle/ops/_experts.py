@@ -1,1 +1,41 @@
-__all__: list[str] = []
+from collections.abc import Sequence
+from typing import Any
+
+from treadle._core import Operator
+from treadle.ops._outputs import outputs
+
+__all__ = ["fused_moe", "moe_route", "moe_sort"]
+
+_route = Operator("moe_route")
+_sort = Operator("moe_sort")
+_fused_moe = Operator("fused_moe")
+
+
+def moe_route(
+    logits: Any,
+    topk: int,
+    scoring: str = "softmax",
+    normalize: bool = False,
+    *,
+    bias: Any = None,
+    groups: int = 1,
+    topk_groups: int | None = None,
+    scale: float = 1.0,
+    out: Sequence[Any] | None = None,
+) -> Any:
+    """topk_weights and topk_ids [..., topk], the best first, for logits [..., experts]: "softmax" or "sigmoid".
+
+    Only the best `topk_groups` of `groups` are open to a token. `bias` counts for choosing, and not for weighing.
+    """
+    options = (topk, scoring, normalize, groups, topk_groups, scale)
+    return _route((logits, bias, *outputs("moe_route", out, 2)), options)
+
+
+def moe_sort(topk_ids: Any, experts: int, *, out: Sequence[Any] | None = None) -> Any:
+    """order and offsets: expert e has the entries order[offsets[e]:offsets[e + 1]] of the flattened topk_ids."""
+    return _sort((topk_ids, *outputs("moe_sort", out, 2)), (experts,))
+
+
+def fused_moe(x: Any, gate_up: Any, down: Any, topk_weights: Any, topk_ids: Any, *, out: Any = None) -> Any:
+    """The weighted sum of the chosen SwiGLU experts, for gate_up [E, 2F, H], gate rows first, and down [E, H, F]."""
+    return _fused_moe((x, gate_up, down, topk_weights, topk_ids, out), ())

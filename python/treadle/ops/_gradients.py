@@ -15,11 +15,15 @@ class Call(NamedTuple):
 # Gives the gradients of the first tensors, or None for one that is not wanted.
 Backward = Callable[[Call], Sequence[Any]]
 BACKWARDS: dict[str, Backward] = {}
+# The operators whose results are kept for it, and so may not be changed in place.
+READS_RESULTS: set[str] = set()
 
 
-def backward_of(operator: str) -> Callable[[Backward], Backward]:
+def backward_of(operator: str, reads_results: bool = True) -> Callable[[Backward], Backward]:
     def register(backward: Backward) -> Backward:
         BACKWARDS[operator] = backward
+        if reads_results:
+            READS_RESULTS.add(operator)
         return backward
 
     return register

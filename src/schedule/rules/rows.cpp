@@ -1,10 +1,30 @@
-// Row reductions get a group for each row. Elementwise work is cut into equal runs.
+// Row reductions get a group for each row, or for a few, and column reductions a lane for each column. Elementwise work
+// is cut into equal runs.
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "schedule/rules/rules.h"
 
 namespace treadle::schedule {
 namespace {
+
+// With this many rows, what counts is how many loads are in flight, and not how soon one row is done.
+constexpr int64_t kManyRows = 1 << 16;
+
+// Each thread takes 8 neighbours, which are a wide access.
+void schedule_in_runs(Scheduler& s, const ir::Definition& definition, const Names& loops) {
+  auto fixed = std::ssize(loops) - 1;
+  while (fixed > 0 && as_integer(definition.spatial[fixed - 1].extent)) --fixed;
+  const int64_t run = std::gcd<int64_t>(s.extent(loops.back()), 8);
+  const Name points = s->fuse({loops.begin() + fixed, loops.end()});
+  const int64_t threads =
+      std::min(power_of_two_above(s.extent(points) / run), s->choose("elementwise.threads", {64, 128}, 128));
+  const Names parts = s->split(points, {threads, run});
+  s->parallel(s->fuse(Names(loops.begin(), loops.begin() + fixed) + Names{parts[0]}));
+  s.to_lanes(parts[1]);
+  s->unroll({parts[2]});
+}
 
 void schedule_elementwise(Scheduler& s, const Name& block) {
   const ir::Definition definition = s.definition(block);
@@ -15,6 +35,10 @@ void schedule_elementwise(Scheduler& s, const Name& block) {
     s->parallel(loops.spatial[0]);
     return;
   }
+  const auto is_fixed_at_launch = [](const ir::Loop& loop) { return loads_in(loop.extent).empty(); };
+  if (s.target.is_gpu() && s.extent(loops.spatial[0]) >= kManyRows &&
+      std::ranges::all_of(definition.spatial, is_fixed_at_launch))
+    return schedule_in_runs(s, definition, loops.spatial);
   const Names outer(loops.spatial.begin(), loops.spatial.end() - 1);
   const int64_t width = power_of_two_above(s.extent(loops.spatial.back()));
   const int64_t lanes =
@@ -24,6 +48,60 @@ void schedule_elementwise(Scheduler& s, const Name& block) {
   const Names parts = s->split(loops.spatial.back(), {turns, lanes});
   s->parallel(s->fuse(outer + Names{parts[0]}));
   s.to_lanes(parts[2]);
+}
+
+bool runs_down_columns(const ir::Expr& load, const ir::Definition& definition) {
+  return load->args.size() > 1 && same(load->args.back(), definition.spatial.back().variable) &&
+         uses(load, definition.reduction[0].name());
+}
+
+// Whether neighbouring results read neighbouring elements, and neighbouring terms do not.
+bool reduces_columns(const Scheduler& s, const Name& block) {
+  const ir::Definition definition = s.definition(block);
+  if (definition.reduction.size() != 1 || definition.spatial.empty() || !as_integer(definition.spatial.back().extent))
+    return false;
+  const std::vector<ir::Expr> loads = definition.loads();
+  const auto is_free = [](const ir::Loop& loop) { return loads_in(loop.extent).empty(); };
+  return is_free(definition.reduction[0]) && std::ranges::all_of(definition.spatial, is_free) &&
+         std::ranges::any_of(loads, [&](const ir::Expr& load) { return runs_down_columns(load, definition); }) &&
+         std::ranges::none_of(loads, [&](const ir::Expr& load) {
+           return load->args.size() > 1 && uses(load->args.back(), definition.reduction[0].name());
+         });
+}
+
+void schedule_columns(Scheduler& s, const Name& block) {
+  const Axes out = s.axes(s->cache_write(block));
+  const int64_t lanes = std::min(power_of_two_above(s.extent(out.spatial.back())), s.target.is_gpu() ? 128 : s.lanes());
+  const Names columns = s->split(out.spatial.back(), {lanes});
+  const Name group = s->fuse(Names(out.spatial.begin(), out.spatial.end() - 1) + Names{columns[0]});
+  s->parallel(group);
+  s.to_lanes(columns[1]);
+  s->compute_full_tile_at(block, group);
+  const Axes tile = s.axes(block);
+  s->reorder(Names{tile.reduction} + tile.spatial);
+  s->unroll({tile.spatial.begin(), tile.spatial.end() - 1});
+  s.to_lanes(tile.spatial.back());
+}
+
+struct RowGroup {
+  int64_t rows = 1;
+  int64_t threads = 1;
+};
+
+// `work` is that of one row's longest block.
+RowGroup choose_group(Scheduler& s, int64_t rows, int64_t work) {
+  if (!s.target.is_gpu()) return {};
+  const int64_t most = std::max<int64_t>(s.target.max_threads, s.lanes());
+  RowGroup fit{1, std::clamp<int64_t>(power_of_two_above(work / 8), s.lanes(), most)};
+  if (rows >= kManyRows) {
+    // Each thread has two wide loads or more. A short row stays within a subgroup, and shares the group with others.
+    constexpr int64_t kShortRow = 1024;
+    const auto wanted = static_cast<int64_t>(std::bit_floor<uint64_t>(work / 16));
+    fit.threads = std::min(std::clamp<int64_t>(wanted, 128, 512), most);
+    if (work <= kShortRow)
+      fit.rows = std::min<int64_t>(std::max(fit.threads / s.lanes(), fit.threads * 16 / power_of_two_above(work)), 64);
+  }
+  return {fit.rows, s->choose("row.threads", {32, 64, 128, 256, 512, 1024}, fit.threads)};
 }
 
 bool has_common_rows(const Scheduler& s, const Names& blocks) {
@@ -38,7 +116,9 @@ bool has_common_rows(const Scheduler& s, const Names& blocks) {
 
 void schedule_rows(Scheduler& s, const Names& blocks) {
   const auto reduces = [&](const Name& block) { return !s.axes(block).reduction.empty(); };
-  if (std::ranges::none_of(blocks, reduces) || !has_common_rows(s, blocks)) {
+  const bool has_columns = std::ranges::any_of(blocks, [&](const Name& block) { return reduces_columns(s, block); });
+  if (has_columns && blocks.size() == 1) return schedule_columns(s, blocks[0]);
+  if (has_columns || std::ranges::none_of(blocks, reduces) || !has_common_rows(s, blocks)) {
     for (const Name& block : blocks) blocks.size() == 1 ? schedule_elementwise(s, block) : schedule_rows(s, {block});
     return;
   }
@@ -77,15 +157,14 @@ void schedule_rows(Scheduler& s, const Names& blocks) {
 
   const Names order = s.root_blocks();
   std::ranges::sort(results, {}, [&](const Name& block) { return std::ranges::find(order, block); });
+  const auto [rows, threads] = choose_group(s, s.extent(s.axes(blocks[0]).spatial[0]), longest);
   Name row;
   for (const Name& block : results) {
-    const Name own = s.axes(block).spatial[0];
+    Name own = s.axes(block).spatial[0];
+    if (rows > 1) own = s->split(own, {rows})[0];
     row = row.empty() ? own : s->merge(row, own);
   }
   s->parallel(row);
-  const int64_t fit = std::clamp<int64_t>(power_of_two_above(longest / 8), s.lanes(),
-                                          std::max<int64_t>(s.target.max_threads, s.lanes()));
-  const int64_t threads = s.target.is_gpu() ? s->choose("row.threads", {32, 64, 128, 256, 512, 1024}, fit) : 1;
   s.stage_in_group(stages, row, threads);
   for (const Name& block : results) s.spread(block, threads);
 }
