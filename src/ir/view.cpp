@@ -20,7 +20,10 @@ Expr View::place_of(std::span<const Expr> indices) const {
   Expr place = first;
   for (const Part& part : parts) {
     const Expr digit = indices[part.dimension] / part.divisor;
-    place = place + (part.extent ? digit % part.extent : digit) * part.stride;
+    // A constant factor goes outermost, where the simplifier sees that the place is aligned.
+    const bool has_factor = part.stride->op == Op::kMul && as_integer(part.stride->args[1]);
+    const Expr steps = part.extent ? digit % part.extent : digit;
+    place = place + (has_factor ? steps * part.stride->args[0] * part.stride->args[1] : steps * part.stride);
   }
   return place;
 }
