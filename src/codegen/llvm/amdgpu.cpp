@@ -146,6 +146,7 @@ class Amdgpu final : public Gpu {
 
   void barrier() override {
     fence(LLVMAtomicOrderingRelease);
+    wait_for_lds();
     build().intrinsic("llvm.amdgcn.s.barrier", {}, {});
     fence(LLVMAtomicOrderingAcquire);
   }
@@ -176,6 +177,18 @@ class Amdgpu final : public Gpu {
 
   // LLVM moves no instruction across this.
   void keep_order() { build().intrinsic("llvm.amdgcn.sched.barrier", {}, {build().integer(0)}); }
+
+  // LLVM drops the fence's own wait at the head of a loop whose stores all come after it.
+  void wait_for_lds() {
+    Builder& b = build();
+    const std::string& architecture = target().architecture;
+    if (architecture.starts_with("gfx12")) {
+      b.intrinsic("llvm.amdgcn.s.wait.dscnt", {}, {b.integer(0, 16)});
+    } else {
+      // All counters are at their largest, but lgkmcnt is 0.
+      b.intrinsic("llvm.amdgcn.s.waitcnt", {}, {b.integer(architecture.starts_with("gfx11") ? 0xFC07 : 0xC07F)});
+    }
+  }
 
   // Of LDS alone, so that global loads stay in flight across a barrier.
   void fence(LLVMAtomicOrdering ordering) {
