@@ -46,6 +46,15 @@ bool wants_gradient(nb::handle tensor) {
   return nb::getattr(tensor, kName, Py_False).is(Py_True);
 }
 
+bool is_written(const operators::Parameter& parameter) {
+  return parameter.use == Use::kOutput || parameter.use == Use::kUpdated;
+}
+
+void note_write(nb::handle tensor) {
+  static const nb::handle kNote = nb::object(nb::module_::import_("treadle._frameworks").attr("note_write")).release();
+  kNote(tensor);
+}
+
 void run(const operators::Request& request, const Framework& framework) {
   const std::shared_ptr<lang::Machine> machine = lang::Inside::of(device_of(request.device()));
   operators::Library& library = libraries().try_emplace(machine.get(), machine).first->second;
@@ -85,9 +94,7 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
   std::array<const DLTensor*, kMostParameters> tensors{};
   std::array<double, kMostOptions> numbers{};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!objects[i].is_none())
-      borrowed[i] = {objects[i], parameters[i].name,
-                     parameters[i].use == Use::kOutput || parameters[i].use == Use::kUpdated};
+    if (!objects[i].is_none()) borrowed[i] = {objects[i], parameters[i].name, is_written(parameters[i])};
     tensors[i] = borrowed[i].get();
   }
   for (size_t i = 0; i < options.size(); ++i) numbers[i] = option_of(definition, definition.options[i], options[i]);
@@ -107,6 +114,9 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
     }
   }
   run(request, framework);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (is_written(parameters[i]) && !objects[i].is_none()) note_write(objects[i]);
+  }
   if (count <= 1) return count == 0 ? nb::none() : results[0];
   nb::list all;
   for (const nb::object& result : std::span(results).first(count)) all.append(result);
@@ -127,8 +137,7 @@ void bind_operators(nb::module_& module) {
       .def_prop_ro("written",
                    [](const Handle& self) {
                      nb::list all;
-                     for (const operators::Parameter& each : self.definition->parameters)
-                       all.append(each.use == Use::kOutput || each.use == Use::kUpdated);
+                     for (const operators::Parameter& each : self.definition->parameters) all.append(is_written(each));
                      return all;
                    })
       .def("run", [](const Handle& self, const nb::tuple& tensors,

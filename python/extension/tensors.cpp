@@ -31,6 +31,13 @@ const DLPackExchangeAPI* exchange_api(nb::handle object) {
   return found->second = is_usable ? api : nullptr;
 }
 
+// PyTorch may keep a sign beside the memory, which DLPack does not tell.
+bool is_negated(nb::handle object) {
+  static const nb::handle kName = PyUnicode_InternFromString("is_neg");
+  const nb::object method = nb::getattr(object, kName, nb::none());
+  return !method.is_none() && method().is(Py_True);
+}
+
 template <typename Managed>
 nb::capsule export_array(const lang::Array& array, Managed managed, const char* name) {
   managed.dl_tensor = array.tensor();
@@ -48,15 +55,16 @@ nb::capsule export_array(const lang::Array& array, Managed managed, const char* 
   }));
 }
 
-nb::capsule to_dlpack(const lang::Array& array, nb::handle /*stream*/, nb::handle max_version, nb::handle device,
+nb::capsule to_dlpack(lang::Array array, nb::handle /*stream*/, nb::handle max_version, nb::handle device,
                       nb::handle copy) {
   const DLDevice own = array.tensor().device;
   const bool moves =
       !device.is_none() && (nb::cast<int>(device[0]) != own.device_type || nb::cast<int>(device[1]) != own.device_id);
-  if (own.device_type == kDLVulkan || moves || copy.is(Py_True))
+  if (own.device_type == kDLVulkan || moves)
     throw nb::buffer_error(
         cat("a tensor on ", runtime::device_id(own), " cannot be shared in this way; copy it with .to(\"cpu\")")
             .c_str());
+  if (copy.is(Py_True)) array = array.to(device_of(own));
   if (max_version.is_none() || nb::cast<int>(max_version[0]) < 1)
     return export_array(array, DLManagedTensor{}, kOldCapsule);
   return export_array(array, DLManagedTensorVersioned{{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}}, kCapsule);
@@ -71,7 +79,9 @@ lang::Array copy_to(nb::handle source, const std::string& device) {
 
 Borrowed::Borrowed(nb::handle object, std::string_view name, bool is_written) : owner_(nb::borrow(object)) {
   if (const DLPackExchangeAPI* api = exchange_api(object)) {
-    if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor_) != 0) throw nb::python_error();
+    if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor_) != 0)
+      frameworks("refuse")(to_python(name), nb::python_error().value());
+    if (is_negated(object)) runtime::refuse(name, " cannot be shared: its sign is not yet applied; call resolve_neg()");
     return;
   }
   if (nb::isinstance<lang::Array>(object)) {

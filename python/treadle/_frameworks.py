@@ -1,7 +1,9 @@
 """How tensors are borrowed from, and made for, a framework that lacks DLPack's exchange table for C."""
 
 import sys
-from typing import Any
+from typing import Any, NoReturn
+
+from treadle._errors import ArgumentError
 
 CUDA, ROCM, CUDA_MANAGED = 2, 10, 13
 
@@ -25,9 +27,27 @@ def stream(tensor: Any) -> int | None:
     return None
 
 
+def refuse(name: str, cause: BaseException) -> NoReturn:
+    reason = str(cause).partition("\n")[0]
+    raise ArgumentError(f"{name} cannot be shared: {reason}") from None
+
+
+def note_write(tensor: Any) -> None:
+    """So that autograd notices if it has kept the old values."""
+    if is_of(tensor, "torch", "Tensor") and not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
 def export(tensor: Any, name: str) -> object:
     if not hasattr(tensor, "__dlpack__"):
         raise TypeError(f"{name} is of the type {type(tensor).__name__}, and must be a tensor with __dlpack__")
+    try:
+        return _capsule(tensor)
+    except (BufferError, RuntimeError, ValueError) as error:
+        refuse(name, error)
+
+
+def _capsule(tensor: Any) -> object:
     if is_of(tensor, "torch", "Tensor"):
         tensor = tensor.detach()
     options: dict[str, Any] = {}

@@ -92,7 +92,7 @@ void complete_mixture(Request& request) {
 // An expert's tiles are as large as its share of the most tokens.
 std::vector<Limits> sizes_of_mixture(const Request& /*request*/, const target::Target& target) {
   if (!target.is_gpu()) return {{{'T', 4}}, {{'T', 512}}};
-  return {{{'T', 4}}, {{'T', 64}}, {{'T', 512}}, {{'T', 4096}}};
+  return {{{'T', 1}}, {{'T', 4}}, {{'T', 64}}, {{'T', 512}}, {{'T', 4096}}};
 }
 
 ops::Weight rows_from(ops::Weight stack, int64_t first, int64_t rows) {
@@ -119,7 +119,12 @@ void mixture(Builder& b) {
                                },
                            .per_token = chosen};
   const ops::Weight gate_up = b.weight("gate_up");
-  b.store("out", ops::mix_experts(b.graph, b.tensor("x"), choice,
+  // Products are siblings if they read one temporary. With few tokens, each group makes its own copy of it.
+  const Tensor given = b.tensor("x");
+  const Tensor x =
+      b.most('T') > 4 ? given
+                      : b.graph.compute("x", {b.extent('T'), given.width()}, [&](Axes i) { return given(i[0], i[1]); });
+  b.store("out", ops::mix_experts(b.graph, x, choice,
                                   {rows_from(gate_up, 0, width), rows_from(gate_up, width, width), b.weight("down")}));
 }
 

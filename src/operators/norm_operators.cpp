@@ -50,7 +50,7 @@ void quantized_norm(Builder& b) {
     const Expr steps = y(i[0], i[1]) * (Expr(1.0F) / scale(i));
     return is_fp8 ? fp8_code(steps) : to_int(round(steps));
   });
-  b.store("scale", scale);
+  b.store("scales", scale);
 }
 
 void complete_quantized(Request& request) {
@@ -59,6 +59,7 @@ void complete_quantized(Request& request) {
   request.set_type("out", runtime::type_named(type));
   if (!request.is("out", type))
     request.refuse("out is ", runtime::type_name(request.type("out")), ", and dtype is ", type);
+  request.set_extent('G', 1);
   if (!request.has("residual")) request.omit("sum");
 }
 
@@ -73,7 +74,8 @@ void input_gradient(Builder& b) {
     if (b.request.choice("norm") == "layer") return mean_of(hint, formula);
     return [](Axes) { return Expr(0.0F); };
   };
-  const auto pull = [&](Axes i) { return b.tensor("gradient")(i[0], i[1]) * b.tensor("weight")(i[1]); };
+  // The sum of a plain product would be taken for a contraction, and get a launch of its own.
+  const auto pull = [&](Axes i) { return fma(b.tensor("gradient")(i[0], i[1]), b.tensor("weight")(i[1]), 0.0F); };
   const ir::Formula mean = centre_of("total", [&](Axes i) { return x(i[0], i[1]); });
   const ir::Formula mean_pull = centre_of("pull", pull);
   const auto centred = [&](Axes i) { return x(i[0], i[1]) - mean(i); };
@@ -125,7 +127,7 @@ std::vector<Operator> norm_operators() {
   const Parameter sum{"sum", "*H", "=residual", Use::kOutput};
   const Parameter codes{"out", "*H", "int8 float8_e4m3fn", Use::kOutput};
   const auto for_each_row = [](std::string_view name, Use use) { return Parameter{name, "*", "float32", use}; };
-  const Parameter scale = for_each_row("scale", Use::kOutput);
+  const Parameter scale{"scales", "*G", "float32", Use::kOutput};
   const Parameter gradient{"gradient", "*H", kFloats};
   const Parameter for_each_column{"out", "H", "float32", Use::kOutput};
   const Option eps{"eps"};

@@ -37,6 +37,7 @@ Placement place(const Request& request, size_t index) {
   const int64_t bytes = tensor.dtype.bits / 8;
   Placement placement{runtime::place_of(tensor)};
   if (runtime::element_count(tensor) == 0) return placement;
+  if (tensor.data == nullptr) request.refuse(parameter.name, " has no memory of its own; give a plain tensor");
   if (placement.start.offset % bytes != 0)
     request.refuse(parameter.name, " starts in the middle of an element; give a copy");
   placement.first = static_cast<int64_t>(placement.start.offset % runtime::kTensorAlignment) / bytes;
@@ -48,6 +49,8 @@ Placement place(const Request& request, size_t index) {
       request.refuse(parameter.name, " has the stride ", runtime::stride_of(tensor, d), " in dimension ", d,
                      "; give a contiguous copy");
   }
+  if (is_written && runtime::span_of(tensor) < runtime::element_count(tensor))
+    request.refuse(parameter.name, " has elements that share memory; give a contiguous tensor");
   const int row_dimensions =
       parameter.axes.starts_with('*') ? tensor.ndim + 1 - static_cast<int>(parameter.axes.size()) : -1;
   if (row_dimensions >= 0) add_rows(tensor, row_dimensions, placement);

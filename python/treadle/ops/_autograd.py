@@ -36,4 +36,6 @@ def apply(operator: Operator, tensors: tuple[Any, ...], options: tuple[object, .
         return operator.run(tensors, options)
     if any(tensor is not None and written for tensor, written in zip(tensors, operator.written, strict=True)):
         raise ArgumentError(f"{operator.name}: autograd cannot follow a write to a given tensor; use torch.no_grad()")
+    if not all(tensor is None or isinstance(tensor, torch.Tensor) for tensor in tensors):
+        raise ArgumentError(f"{operator.name}: autograd needs PyTorch's tensors throughout; use torch.no_grad()")
     return Function.apply(operator, options, *tensors)

@@ -57,7 +57,7 @@ def quantized_rms_norm(
     *,
     out: Sequence[Any] | None = None,
 ) -> Any:
-    """The norm as "int8" or "float8_e4m3fn", and each row's scale. With a residual, as add_rms_norm: the sum is third."""
+    """The norm as "int8" or "float8_e4m3fn", its scales [..., 1], and x + residual if there is a residual."""
     return _quantized(_quantized_rms_norm, (x, residual, weight), (eps, dtype), out)
 
 

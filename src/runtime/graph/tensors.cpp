@@ -13,7 +13,7 @@ struct NamedType {
   std::string_view name;
   DLDataType type;
 };
-constexpr std::array<NamedType, 11> kTypes = {{{"float32", {kDLFloat, 32, 1}},
+constexpr std::array<NamedType, 12> kTypes = {{{"float32", {kDLFloat, 32, 1}},
                                                {"float16", {kDLFloat, 16, 1}},
                                                {"bfloat16", {kDLBfloat, 16, 1}},
                                                {"float8_e4m3fn", {kDLFloat8_e4m3fn, 8, 1}},
@@ -23,6 +23,7 @@ constexpr std::array<NamedType, 11> kTypes = {{{"float32", {kDLFloat, 32, 1}},
                                                {"int32", {kDLInt, 32, 1}},
                                                {"int64", {kDLInt, 64, 1}},
                                                {"float64", {kDLFloat, 64, 1}},
+                                               {"complex64", {kDLComplex, 64, 1}},
                                                {"bool", {kDLBool, 8, 1}}}};
 
 struct NamedDriver {
@@ -31,6 +32,24 @@ struct NamedDriver {
 };
 constexpr std::array<NamedDriver, 4> kDrivers = {
     {{"cpu", kDLCPU}, {"vulkan", kDLVulkan}, {"rocm", kDLROCM}, {"cuda", kDLCUDA}}};
+
+// Whether steps along the dimensions with strides below `limit` lead `distance` elements from an element of `a` to the
+// same of `b`. It tries only the two nearest counts of each.
+bool can_step(const DLTensor& a, const DLTensor& b, int64_t distance, int64_t limit) {
+  int next = -1;
+  for (int i = 0; i < a.ndim; ++i) {
+    const int64_t stride = stride_of(a, i);
+    if (stride > 0 && stride < limit && std::max(a.shape[i], b.shape[i]) > 1 &&
+        (next < 0 || stride > stride_of(a, next)))
+      next = i;
+  }
+  if (next < 0) return distance == 0;
+  const int64_t stride = stride_of(a, next);
+  const int64_t fewer = distance / stride - (distance % stride < 0 ? 1 : 0);
+  return std::ranges::any_of(std::array{fewer, fewer + 1}, [&](int64_t steps) {
+    return -b.shape[next] < steps && steps < a.shape[next] && can_step(a, b, distance - steps * stride, stride);
+  });
+}
 
 }  // namespace
 
@@ -117,7 +136,10 @@ bool overlap(const DLTensor& a, const DLTensor& b) {
     return place_of(tensor).offset + span_of(tensor) * tensor.dtype.bits / 8;
   };
   if (first.buffer != second.buffer || std::max(first.offset, second.offset) >= std::min(end(a), end(b))) return false;
-  return first.offset == second.offset || (span_of(a) <= element_count(a) && span_of(b) <= element_count(b));
+  if (first.offset == second.offset || (span_of(a) <= element_count(a) && span_of(b) <= element_count(b))) return true;
+  bool are_alike = a.ndim == b.ndim && a.dtype.bits == b.dtype.bits;
+  for (int i = 0; are_alike && i < a.ndim; ++i) are_alike = stride_of(a, i) == stride_of(b, i);
+  return are_alike && can_step(a, b, static_cast<int64_t>(second.offset - first.offset) * 8 / a.dtype.bits, INT64_MAX);
 }
 
 }  // namespace treadle::runtime
