@@ -79,8 +79,10 @@ lang::Array copy_to(nb::handle source, const std::string& device) {
 
 Borrowed::Borrowed(nb::handle object, std::string_view name, bool is_written) : owner_(nb::borrow(object)) {
   if (const DLPackExchangeAPI* api = exchange_api(object)) {
-    if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor_) != 0)
-      frameworks("refuse")(to_python(name), nb::python_error().value());
+    if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor_) != 0) {
+      const nb::python_error cause;
+      frameworks("refuse")(to_python(name), cause.value());
+    }
     if (is_negated(object)) runtime::refuse(name, " cannot be shared: its sign is not yet applied; call resolve_neg()");
     return;
   }

@@ -61,7 +61,7 @@ ops::Census::Key experts_of_pairs(Builder& b, int64_t experts) {
 
 void complete_sort(Request& request) {
   request.set_extent('P', request.extent('T') * request.extent('K'));
-  request.set_extent('O', request.integer("experts", 1, kMostExperts) + 1);
+  request.set_extent('E', request.integer("experts", 1, kMostExperts));
 }
 
 std::vector<Limits> sizes_of_sort(const Request& request, const target::Target& /*target*/) {
@@ -70,7 +70,7 @@ std::vector<Limits> sizes_of_sort(const Request& request, const target::Target& 
 }
 
 void sort(Builder& b) {
-  const int64_t keys = b.request.extent('O');
+  const int64_t keys = b.request.extent('E') + 1;
   const Expr pairs = b.extent('T') * b.extent('K');
   const ops::Census::Key expert = experts_of_pairs(b, keys - 1);
   const ops::Census census(b.graph, pairs, keys, expert);
@@ -80,7 +80,7 @@ void sort(Builder& b) {
   b.graph.scatter("order", {pairs}, [&](Axes i) {
     return std::vector<ir::Assignment>{{b.tensor("order").name, {first(expert(i[0])) + earlier(i[0])}, i[0]}};
   });
-  b.store("offsets", first);
+  b.store("offsets", [&](Axes i) { return first(i[0] + 1); });
 }
 
 void complete_mixture(Request& request) {
@@ -143,7 +143,7 @@ std::vector<Operator> expert_operators() {
            .define = route,
            .complete = complete_route},
           {.name = "moe_sort",
-           .parameters = {ids, {"order", "P", "int32", Use::kOutput}, {"offsets", "O", "int32", Use::kOutput}},
+           .parameters = {ids, {"order", "P", "int32", Use::kOutput}, {"offsets", "E", "int32", Use::kOutput}},
            .options = {{"experts"}},
            .free_axes = "TP",
            .define = sort,

@@ -32,7 +32,7 @@ def moe_route(
 
 
 def moe_sort(topk_ids: Any, experts: int, *, out: Sequence[Any] | None = None) -> Any:
-    """order and offsets: expert e has the entries order[offsets[e]:offsets[e + 1]] of the flattened topk_ids."""
+    """The order that sorts the flattened topk_ids, and the offsets in it at which each expert's entries end."""
     return _sort((topk_ids, *outputs("moe_sort", out, 2)), (experts,))
 
 

@@ -52,7 +52,7 @@ def moe_sort(t, index, experts, topk, tokens):
         keys = torch.where((ids >= 0) & (ids < experts), ids, experts).flatten()
         order, offsets = t("moe_sort", ids, experts)
         t.check(order, keys.argsort(stable=True).int())
-        t.check(offsets, functional.pad(keys.bincount(minlength=experts + 1)[:experts].cumsum(0), (1, 0)).int())
+        t.check(offsets, keys.bincount(minlength=experts)[:experts].cumsum(0).int())
 
 
 def mixture(x, gate_up, down, weights, ids):
