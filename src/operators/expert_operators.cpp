@@ -1,5 +1,6 @@
 // Mixtures of experts: routing, sorting, and the experts themselves.
-#include "operators/builder.h"
+#include "operators/products.h"
+#include "operators/quantized_weight.h"
 #include "ops/census.h"
 #include "ops/experts.h"
 #include "target/instructions.h"
@@ -13,6 +14,11 @@ using ir::Tensor;
 
 // A token's scores are ranked in a group's shared memory.
 constexpr int64_t kMostExperts = 1024;
+// Up to here, each pair of a token and an expert is a product of its own.
+constexpr int64_t kFewTokens = 4;
+
+constexpr WeightParts kGateUp = {"gate_up", "gate_up_scales", "gate_up_zeros"};
+constexpr WeightParts kDown = {"down", "down_scales", "down_zeros"};
 
 ops::Routing routing_of(const Request& request) {
   const int64_t experts = request.extent('E');
@@ -89,10 +95,17 @@ void complete_mixture(Request& request) {
                    " columns of down");
 }
 
+void complete_quantized_mixture(Request& request) {
+  if (request.extent('G') % 2 != 0)
+    request.refuse("gate_up has ", request.extent('G'), " rows, and must have as many for the gate as after it");
+  check_weight(request, kGateUp, request.extent('H'));
+  check_weight(request, kDown, request.extent('G') / 2);
+}
+
 // An expert's tiles are as large as its share of the most tokens.
 std::vector<Limits> sizes_of_mixture(const Request& /*request*/, const target::Target& target) {
-  if (!target.is_gpu()) return {{{'T', 4}}, {{'T', 512}}};
-  return {{{'T', 1}}, {{'T', 4}}, {{'T', 64}}, {{'T', 512}}, {{'T', 4096}}};
+  if (!target.is_gpu()) return {{{'T', kFewTokens}}, {{'T', 512}}};
+  return {{{'T', 1}}, {{'T', kFewTokens}}, {{'T', 64}}, {{'T', 512}}, {{'T', 4096}}};
 }
 
 ops::Weight rows_from(ops::Weight stack, int64_t first, int64_t rows) {
@@ -101,13 +114,11 @@ ops::Weight rows_from(ops::Weight stack, int64_t first, int64_t rows) {
   return stack;
 }
 
-void mixture(Builder& b) {
+// `gated` is the type in which the first products' results are kept.
+void store_mixture(Builder& b, const ops::Weight& gate_up, const ops::Weight& down, ir::Type gated = ir::Type::kF32) {
   const int64_t experts = b.request.extent('E');
-  const int64_t width = b.request.extent('F');
+  const int64_t width = gate_up.rows / 2;
   const int64_t chosen = b.request.extent('K');
-  if (!b.request.is("x", "float32") && b.most('T') > 4 &&
-      best_matrix_instruction(b.target, ir::Element::kF16) != nullptr)
-    b.graph.operand_type = ir::Type::kF16;
   const ops::Census::Key expert = experts_of_pairs(b, experts);
   const Tensor weights = b.tensor("topk_weights");
   const ops::Choice choice{.pairs = b.extent('T') * chosen,
@@ -118,14 +129,31 @@ void mixture(Builder& b) {
                                                0);
                                },
                            .per_token = chosen};
-  const ops::Weight gate_up = b.weight("gate_up");
   // Products are siblings if they read one temporary. With few tokens, each group makes its own copy of it.
   const Tensor given = b.tensor("x");
-  const Tensor x =
-      b.most('T') > 4 ? given
-                      : b.graph.compute("x", {b.extent('T'), given.width()}, [&](Axes i) { return given(i[0], i[1]); });
+  const Tensor x = b.most('T') > kFewTokens ? given : b.graph.compute("x", {b.extent('T'), given.width()}, [&](Axes i) {
+    return given(i[0], i[1]);
+  });
   b.store("out", ops::mix_experts(b.graph, x, choice,
-                                  {rows_from(gate_up, 0, width), rows_from(gate_up, width, width), b.weight("down")}));
+                                  {rows_from(gate_up, 0, width), rows_from(gate_up, width, width), down, gated}));
+}
+
+void mixture(Builder& b) {
+  const bool is_large = b.most('T') > kFewTokens && !b.request.is("x", "float32") && has_half_instructions(b.target);
+  const bool stays_bf16 = is_large && b.request.is("x", "bfloat16") && b.request.extent('H') % 32 == 0 &&
+                          b.request.extent('F') % 32 == 0 &&
+                          best_matrix_instruction(b.target, ir::Element::kBF16) != nullptr;
+  if (is_large && !stays_bf16) b.graph.operand_type = ir::Type::kF16;
+  store_mixture(b, b.weight("gate_up"), b.weight("down"), stays_bf16 ? ir::Type::kBF16 : ir::Type::kF32);
+}
+
+void quantized_mixture(Builder& b) {
+  // Two bytes, or an f16, hold what a 16-bit input has. An f32 stays whole.
+  const bool may_round = b.target.is_gpu() && !b.request.is("x", "float32");
+  const bool has_few = b.most('T') <= kFewTokens;
+  b.graph.operand_bytes = may_round && has_few && b.target.has("int8-dot") ? 2 : 0;
+  if (may_round && !has_few && has_half_instructions(b.target)) b.graph.operand_type = ir::Type::kF16;
+  store_mixture(b, quantized_weight(b, kGateUp), quantized_weight(b, kDown));
 }
 
 }  // namespace
@@ -159,6 +187,22 @@ std::vector<Operator> expert_operators() {
            .free_axes = "T",
            .define = mixture,
            .complete = complete_mixture,
+           .variants = sizes_of_mixture,
+           .sliced_axis = 'T'},
+          {.name = "weight_only_moe",
+           .parameters = {{"x", "TH", kFloats},
+                          {"gate_up", "EGC", kCodes},
+                          {"down", "EHD", kCodes},
+                          {"topk_weights", "TK", kFloats},
+                          ids,
+                          {"gate_up_scales", "ERS", kFloats},
+                          {"down_scales", "EUV", kFloats},
+                          {"gate_up_zeros", "ERS", "uint8", Use::kOptionalInput},
+                          {"down_zeros", "EUV", "uint8", Use::kOptionalInput},
+                          {"out", "TH", "=x", Use::kOutput}},
+           .free_axes = "T",
+           .define = quantized_mixture,
+           .complete = complete_quantized_mixture,
            .variants = sizes_of_mixture,
            .sliced_axis = 'T'}};
 }

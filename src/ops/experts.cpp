@@ -85,8 +85,8 @@ ir::Formula grouped_linear(Graph& graph, const std::string& hint, const Tensor& 
 
 // Back in the order of the pairs, so that only the products know about tiles.
 Tensor by_pair(Graph& graph, const std::string& hint, const Choice& choice, const Tiles& tiles, int64_t width,
-               const ir::Formula& value) {
-  Tensor result = graph.allocate(hint, {choice.pairs, width});
+               const ir::Formula& value, ir::Type type = ir::Type::kF32) {
+  Tensor result = graph.allocate(hint, {choice.pairs, width}, type);
   graph.scatter(hint, {tiles.count, tiles.size, width},
                 [&](Axes i) { return std::vector<Assignment>{{result.name, {tiles.pair(i), i[2]}, value(i)}}; });
   return result;
@@ -100,8 +100,8 @@ Tensor mix_experts(Graph& graph, const Tensor& x, const Choice& choice, const Ex
                           : sorted_by_expert(graph, choice, experts.gate.matrices);
   const ir::Formula gate = grouped_linear(graph, "gates", x, choice.per_token, choice, tiles, experts.gate);
   const ir::Formula up = grouped_linear(graph, "ups", x, choice.per_token, choice, tiles, experts.up);
-  const Tensor gated =
-      by_pair(graph, "gated", choice, tiles, experts.gate.rows, [&](Axes i) { return swiglu(gate(i), up(i)); });
+  const Tensor gated = by_pair(
+      graph, "gated", choice, tiles, experts.gate.rows, [&](Axes i) { return swiglu(gate(i), up(i)); }, experts.gated);
   const Tensor outputs = by_pair(graph, "outputs", choice, tiles, experts.down.rows,
                                  grouped_linear(graph, "downs", gated, 1, choice, tiles, experts.down));
   return graph.compute("mixture", {graph.count, experts.down.rows}, [&](Axes i) {

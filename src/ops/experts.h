@@ -45,6 +45,7 @@ struct Experts {
   Weight gate;
   Weight up;
   Weight down;
+  ir::Type gated = ir::Type::kF32;  // of the input of `down`
 };
 
 // The weighted sum of the chosen experts' SwiGLU networks. Only those experts' weights are read.

@@ -96,6 +96,8 @@ CODES = [ones(3, 8), ones(2, 8, 8).char(), ones(2, 8, 4).char(), ones(3, 2), IDS
         ("moe_route", [ones(3, 8), 3], {"groups": 4, "topk_groups": 1}, "topk is 3, .* from 1 to 2"),
         ("moe_route", [ones(3, 8), 2], {"groups": 3}, "8 experts do not make 3 equal groups"),
         ("moe_route", [ones(3, 1025), 2], {}, "1025 experts, and must be from 1 to 1024"),
+        ("weight_only_moe", [*CODES, ones(2, 3, 1), ones(2, 8, 1)], {}, "gate_up_scales has 3 by 1 numbers"),
+        ("weight_only_moe", [*CODES, ones(2, 8, 1), ones(1, 8, 1)], {}, "down_scales .* they differ in E"),
         ("moe_sort", [IDS, 0], {}, "experts is 0"),
         ("fused_moe", [ones(3, 8), ones(2, 7, 8), ones(2, 8, 4), ones(3, 2), IDS], {}, "7 rows, .* twice the 4"),
         ("fused_moe", [ones(3, 8), ones(2, 8, 8), ones(3, 8, 4), ones(3, 2), IDS], {}, "they differ in E"),

@@ -4,11 +4,12 @@ from typing import Any
 from treadle._core import Operator
 from treadle.ops._outputs import outputs
 
-__all__ = ["fused_moe", "moe_route", "moe_sort"]
+__all__ = ["fused_moe", "moe_route", "moe_sort", "weight_only_moe"]
 
 _route = Operator("moe_route")
 _sort = Operator("moe_sort")
 _fused_moe = Operator("fused_moe")
+_weight_only_moe = Operator("weight_only_moe")
 
 
 def moe_route(
@@ -39,3 +40,21 @@ def moe_sort(topk_ids: Any, experts: int, *, out: Sequence[Any] | None = None) -
 def fused_moe(x: Any, gate_up: Any, down: Any, topk_weights: Any, topk_ids: Any, *, out: Any = None) -> Any:
     """The weighted sum of the chosen SwiGLU experts, for gate_up [E, 2F, H], gate rows first, and down [E, H, F]."""
     return _fused_moe((x, gate_up, down, topk_weights, topk_ids, out), ())
+
+
+def weight_only_moe(
+    x: Any,
+    gate_up: Any,
+    down: Any,
+    topk_weights: Any,
+    topk_ids: Any,
+    gate_up_scales: Any,
+    down_scales: Any,
+    gate_up_zeros: Any = None,
+    down_zeros: Any = None,
+    *,
+    out: Any = None,
+) -> Any:
+    """fused_moe with FP8, int8 or 4-bit weights. Each expert has codes, scales and zeros as weight_only_gemm takes."""
+    parts = (gate_up_scales, down_scales, gate_up_zeros, down_zeros)
+    return _weight_only_moe((x, gate_up, down, topk_weights, topk_ids, *parts, out), ())

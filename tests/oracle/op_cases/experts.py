@@ -1,7 +1,8 @@
 import torch
 import torch.nn.functional as functional
 
-from op_cases.trial import BF16, F16, F32, case
+from op_cases.gemm import random_weight
+from op_cases.trial import BF16, F16, F32, FP8, case
 
 
 @case(dtype=F32, experts=8, topk=2, normalize=True)
@@ -68,6 +69,7 @@ def mixture(x, gate_up, down, weights, ids):
 @case(dtype=F32, experts=3, hidden=21, width=9, counts=(4, 1, 23, 0))
 @case(dtype=F32, experts=3, hidden=5, width=0, counts=(3,))
 @case(dtype=BF16, experts=5, hidden=45, width=19, counts=(2, 70), slow=True)
+@case(dtype=BF16, experts=3, hidden=64, width=96, counts=(2, 9, 70), slow=True)
 @case(dtype=F16, experts=1, hidden=1, width=1, counts=(1, 9), slow=True)
 @case(dtype=F16, experts=6, hidden=128, width=192, counts=(3, 130, 600), slow=True)
 @case(dtype=F32, experts=3, hidden=8, width=4, counts=(4101,), slow=True)
@@ -78,3 +80,25 @@ def fused_moe(t, dtype, experts, hidden, width, counts):
         x, weights = t.random(tokens, hidden + 8, dtype=dtype)[:, 8:], t.random(tokens, 3).abs()
         ids = spoil(t.integers(0, experts, tokens, 3, dtype=torch.int64 if dtype == F16 else torch.int32), experts)
         t.check(t("fused_moe", x, gate_up, down, weights, ids), mixture(x, gate_up, down, weights, ids), dtype)
+
+
+@case(kind="int4 with zeros", dtype=F16, hidden=64, width=32, block=(1, 32), counts=(1, 3, 21, 0))
+@case(kind=torch.int8, dtype=F32, hidden=21, width=9, block=(1, 128), counts=(2, 7))
+@case(kind=FP8, dtype=BF16, hidden=256, width=128, block=(128, 128), counts=(1, 70), slow=True)
+@case(kind=torch.int8, dtype=F16, hidden=96, width=64, block=(1, 128), counts=(1, 4, 70), slow=True)
+@case(kind="int4", dtype=BF16, hidden=256, width=384, block=(1, 128), counts=(1, 70), slow=True)
+@case(kind="int4", dtype=F16, hidden=22, width=6, block=(1, 2), counts=(1, 9), slow=True)
+def weight_only_moe(t, kind, dtype, hidden, width, block, counts):
+    def stack(*shape):
+        """Codes, scales, zeros and the values, which are about 1 in a row's sum."""
+        parts = zip(*(random_weight(t, kind, shape, block, F32) for _ in range(3)), strict=True)
+        codes, scales, zeros, values = (None if part[0] is None else torch.stack(part) for part in parts)
+        size = 2.0 ** -(values.std() * shape[1] ** 0.5).log2().round().item()
+        return codes, scales * size, zeros, values * size
+
+    codes, scales, zeros, values = zip(stack(2 * width, hidden), stack(hidden, width), strict=True)
+    for tokens in t.counts(*counts):
+        x, weights = t.random(tokens, hidden + 8, dtype=dtype)[:, 8:], t.random(tokens, 2, dtype=dtype).abs()
+        ids = spoil(t.integers(0, 3, tokens, 2), 3)
+        found = t("weight_only_moe", x, *codes, weights, ids, *scales, *zeros)
+        t.check(found, mixture(x, *values, weights, ids), dtype)

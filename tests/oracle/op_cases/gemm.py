@@ -111,6 +111,21 @@ def scaled_gemm(t, kind, n, k, x_block, block, dtype):
         t.check(t("scaled_gemm", x, weight, x_scales, weight_scales, bias, "silu", dtype=dtype), expected, dtype)
 
 
+def random_weight(t, kind, shape, block, dtype):
+    """Its codes, scales, zeros and values."""
+    n, k = shape
+    scales, factors = random_scales(t, shape, block, dtype)
+    zeros = t.integers(0, 16, *scales.shape, dtype=torch.uint8) if kind == "int4 with zeros" else None
+    if isinstance(kind, str):
+        weight = t.integers(0, 256, n, k // 2 + 16, dtype=torch.uint8)[:, 16:]
+        codes = torch.stack([weight & 15, weight >> 4], 2).reshape(n, k).double()
+        codes -= 8 if zeros is None else spread(zeros, shape, block)
+    else:
+        weight = random_codes(t, kind, n, k)
+        codes = weight.double()
+    return weight, scales, zeros, codes * factors
+
+
 @case(kind="int4", n=37, k=256, group=128, dtype=F16)
 @case(kind="int4 with zeros", n=20, k=96, group=32, dtype=BF16, slow=True)
 @case(kind="int4 with zeros", n=1, k=42, group=14, dtype=F16, slow=True)
@@ -120,19 +135,11 @@ def scaled_gemm(t, kind, n, k, x_block, block, dtype):
 @case(kind=FP8, n=7, k=64, group=32, dtype=F16, slow=True)
 @case(kind="int4", n=0, k=8, group=8, dtype=F16)
 def weight_only_gemm(t, kind, n, k, group, dtype):
-    scales, factors = random_scales(t, (n, k), (1, group), dtype)
-    zeros = t.integers(0, 16, *scales.shape, dtype=torch.uint8) if kind == "int4 with zeros" else None
-    if isinstance(kind, str):
-        weight = t.integers(0, 256, n, k // 2 + 16, dtype=torch.uint8)[:, 16:]
-        codes = torch.stack([weight & 15, weight >> 4], 2).reshape(n, k).double()
-        codes -= 8 if zeros is None else spread(zeros, (n, k), (1, group))
-    else:
-        weight = random_codes(t, kind, n, k)
-        codes = weight.double()
+    weight, scales, zeros, values = random_weight(t, kind, (n, k), (1, group), dtype)
     bias = t.random(n, dtype=dtype)
     for m in t.counts(3, 1, 20, 70, 0):
         x = t.random(m, k, dtype=dtype)
-        expected = (x.double() @ (codes * factors).T + bias.double()).relu()
+        expected = (x.double() @ values.T + bias.double()).relu()
         t.check(t("weight_only_gemm", x, weight, scales, zeros, bias, "relu"), expected, dtype)
 
 
