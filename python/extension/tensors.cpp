@@ -31,8 +31,10 @@ const DLPackExchangeAPI* exchange_api(nb::handle object) {
   return found->second = is_usable ? api : nullptr;
 }
 
-// PyTorch may keep a sign beside the memory, which DLPack does not tell.
-bool is_negated(nb::handle object) {
+// PyTorch may keep a sign beside the memory, which DLPack does not tell. It does so for the imaginary parts of
+// conjugates, so a tensor whose elements are neighbours is not asked.
+bool is_negated(nb::handle object, const DLTensor& tensor) {
+  if (tensor.ndim != 0 && runtime::stride_of(tensor, tensor.ndim - 1) == 1) return false;
   static const nb::handle kName = PyUnicode_InternFromString("is_neg");
   const nb::object method = nb::getattr(object, kName, nb::none());
   return !method.is_none() && method().is(Py_True);
@@ -83,7 +85,8 @@ Borrowed::Borrowed(nb::handle object, std::string_view name, bool is_written) : 
       const nb::python_error cause;
       frameworks("refuse")(to_python(name), cause.value());
     }
-    if (is_negated(object)) runtime::refuse(name, " cannot be shared: its sign is not yet applied; call resolve_neg()");
+    if (is_negated(object, tensor_))
+      runtime::refuse(name, " cannot be shared: its sign is not yet applied; call resolve_neg()");
     return;
   }
   if (nb::isinstance<lang::Array>(object)) {

@@ -188,7 +188,7 @@ def test_a_tensor_of_treadles_own(package):  # noqa: F811
 
 
 def test_a_call_keeps_no_tensor(package, ops):  # noqa: F811
-    for make in [torch.clone, np.copy]:
+    for make in [torch.clone, lambda x: x.numpy().copy()]:
         x = make(X)
         references = [weakref.ref(ops.rms_norm(x, WEIGHT)), weakref.ref(x)]
         with pytest.raises(package.ArgumentError):
@@ -220,6 +220,21 @@ def python(treadle, built, tmp_path):  # noqa: F811
 
 def test_numpy_needs_no_pytorch(python):
     python("assert 'torch' not in sys.modules")
+
+
+def test_tensors_on_two_devices_are_refused(python):
+    python("""
+        import pytest
+        x = np.ones((2, 5), "f4")
+        there = treadle.tensor(x, "vulkan")
+        with pytest.raises(treadle.ArgumentError, match="weight is on cpu, and x is on vulkan:0"):
+            treadle.ops.rms_norm(there, x[0])
+        with pytest.raises(treadle.ArgumentError, match="out is on vulkan:0, and x is on cpu"):
+            treadle.ops.softmax(x, out=there)
+        with pytest.raises(BufferError, match="copy it with"):
+            np.from_dlpack(there)
+        assert np.allclose(treadle.ops.softmax(there).numpy(), 0.2)
+    """)
 
 
 def test_a_forked_child_calls_and_compiles(python):
