@@ -1,4 +1,4 @@
-/* Runs packages that `treadle compile` wrote.
+/* Runs packages that `treadle compile`, or a kernel's author, wrote.
  *
  * Errors     A function that can fail returns a status, and treadle_last_error() then gives the cause and the remedy.
  * Ownership  The library copies what it needs from its arguments, and keeps no pointer to them after a call.
@@ -94,7 +94,7 @@ TREADLE_API void treadle_model_free(treadle_model* model);
 
 /* The device in use, such as "vulkan:0". Valid while the model is. */
 TREADLE_API const char* treadle_model_device(const treadle_model* model);
-/* The most tokens that a prompt and its output can have together. */
+/* The most tokens that a prompt and its output can have together; 0 for a graph. */
 TREADLE_API int32_t treadle_model_context(const treadle_model* model);
 
 /* Sets *count to the number of tokens in the text. If that exceeds `capacity`, writes none of them and returns
@@ -154,6 +154,10 @@ TREADLE_API treadle_status treadle_chat_reset(treadle_chat* chat);
  *   input   tokens       int32 [n]; int64 is taken too
  *   output  logits       float32 [n, vocabulary]: row i scores what follows tokens[i]
  *   output  next_logits  float32 [vocabulary]: the last of those rows, at far less cost
+ *
+ * A graph, as Program.save writes one, has only "main", with the ports that its author declared. It cannot tokenize,
+ * generate or chat. Tensors in the host's memory are copied to and from its device as needed. One that is on its CUDA
+ * or ROCm device is used in place: it must be compact, start at a multiple of 16 bytes, and have no work pending on it.
  */
 struct DLManagedTensorVersioned;
 
@@ -187,8 +191,9 @@ typedef struct treadle_run_options {
 /* Runs a function on all its inputs, and returns when the outputs that were asked for are ready. `options` may be NULL.
  *
  * The caller's tensors are only borrowed: their deleters are not called, and may be NULL. They may have any strides.
- * An output whose `tensor` is set is filled in place. One whose `tensor` is NULL gets a new, compact one, which the
- * caller owns and which may outlive the model. After a failure those are still NULL, and the others hold anything. */
+ * An output whose `tensor` is set is filled in place. One whose `tensor` is NULL gets a new, compact one in the
+ * host's memory, which the caller owns and which may outlive the model. After a failure those are still NULL, and the
+ * others hold anything. */
 TREADLE_API treadle_status treadle_model_run(treadle_model* model, const treadle_named_tensor* inputs,
                                              size_t input_count, treadle_named_tensor* outputs, size_t output_count,
                                              const treadle_run_options* options);

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/graph_report.h"
 #include "cli/kernel_report.h"
 #include "cli/model_source.h"
 #include "compiler/estimate_memory.h"
@@ -111,15 +112,12 @@ void describe_memory(const import::Checkpoint& checkpoint, const compiler::Optio
                              format_memory(description.json["memory"]));
 }
 
-void describe_target(const runtime::Package& package, const runtime::Manifest::Target& target, int context,
-                     Description& description) {
-  const runtime::Library library = runtime::read_library(package.folder / target.file);
-  uint64_t code_bytes = 0;
-  for (const std::string& module : library.modules) code_bytes += module.size();
-  const Json memory = memory_for(package.manifest.model, runtime::memory_needs(library), context);
+bool is_graph(const runtime::Package& package) { return package.manifest.architecture == runtime::kGraphArchitecture; }
 
-  Json kernels = Json::array();
-  for (const runtime::LibraryKernel& kernel : library.kernels) kernels.push_back(kernel.info.entry);
+// Adds to a target's `facts`, and returns the same as text.
+std::string describe_functions(const runtime::LanguageModel& model, const runtime::Library& library, int context,
+                               Json& facts) {
+  const Json memory = memory_for(model, runtime::memory_needs(library), context);
   Json functions = Json::array();
   Table rows = {{"  function", "max count", "max length", "launches"}};
   for (const runtime::Function& function : library.functions) {
@@ -131,20 +129,34 @@ void describe_target(const runtime::Package& package, const runtime::Manifest::T
     rows.push_back({cat("  ", function.name), cat(function.max_count), any_length ? "any" : cat(function.max_length),
                     cat(function.launches.size())});
   }
+  facts["functions"] = functions;
+  facts.update(memory);
+  return format_memory(memory) + format_table(rows, "lrrr");
+}
+
+void describe_target(const runtime::Package& package, const runtime::Manifest::Target& target, int context,
+                     Description& description) {
+  const runtime::Library library = runtime::read_library(package.folder / target.file);
+  uint64_t code_bytes = 0;
+  for (const std::string& module : library.modules) code_bytes += module.size();
+
+  Json kernels = Json::array();
+  for (const runtime::LibraryKernel& kernel : library.kernels) kernels.push_back(kernel.info.entry);
 
   description.json["targets"].push_back({{"name", target.needs.name},
                                          {"features", target.needs.features},
                                          {"code_bytes", code_bytes},
-                                         {"kernels", kernels},
-                                         {"functions", functions}});
-  description.json["targets"].back().update(memory);
+                                         {"kernels", kernels}});
+  Json& facts = description.json["targets"].back();
+  const std::string contents = is_graph(package) ? describe_graph(library, facts)
+                                                 : describe_functions(package.manifest.model, library, context, facts);
   const std::string needs = target.needs.features.empty() ? "" : cat(", needs ", join(target.needs.features, " "));
   description.details += cat("\ntarget ", target.needs.name, needs, "\n  ", library.kernels.size(), " kernels in ",
-                             format_bytes(code_bytes), " of code\n", format_memory(memory), format_table(rows, "lrrr"));
+                             format_bytes(code_bytes), " of code\n", contents);
 
   const Path report_file = compiler::report_file(package.folder / target.file);
   if (std::error_code ignored; !std::filesystem::exists(report_file, ignored)) return;
-  Json& report = description.json["targets"].back()["report"] = read_json(report_file);
+  Json& report = facts["report"] = read_json(report_file);
   description.details += format_kernel_report(report, report_file);
 }
 
@@ -155,10 +167,12 @@ Description describe_package(const runtime::Package& package) {
   description.add("name", manifest.name);
   description.add("architecture", manifest.architecture);
   description.add("parameters", manifest.parameters);
-  description.add("quantization", manifest.quantization.empty() ? "as stored" : manifest.quantization);
-  description.add("kv_cache", manifest.kv_cache);
-  description.add("vocabulary", manifest.model.vocabulary);
-  description.add("max_context", manifest.model.max_context);
+  if (!is_graph(package)) {
+    description.add("quantization", manifest.quantization.empty() ? "as stored" : manifest.quantization);
+    description.add("kv_cache", manifest.kv_cache);
+    description.add("vocabulary", manifest.model.vocabulary);
+    description.add("max_context", manifest.model.max_context);
+  }
   description.add("compiler_version", manifest.compiler_version);
   std::map<std::string, FormatUse> formats;
   for (const runtime::StoredTensor& tensor : manifest.tensors) formats[tensor.format].add(tensor.bytes);

@@ -49,8 +49,17 @@ void check_family(const Path& folder) {
   models::make_family(checkpoint, weights);
 }
 
+std::optional<runtime::Package> language_package(const ModelFlags& flags) {
+  std::optional<runtime::Package> package = local_package(flags);
+  if (package && package->manifest.architecture == runtime::kGraphArchitecture) {
+    fail(flags.name, ": it holds a graph of tensors, and this needs a language model. ",
+         "Run it with treadle_model_run, in the C runtime.");
+  }
+  return package;
+}
+
 void refuse_package(const ModelFlags& flags) {
-  if (local_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
+  if (language_package(flags)) fail(flags.name, ": this is a compiled package. Name the model that it was made from.");
 }
 
 void announce(const ModelFlags& flags, const runtime::Device& device) {
@@ -86,7 +95,7 @@ Path fetch_checkpoint(const ModelFlags& flags) {
 }
 
 std::optional<runtime::Tokenizer> find_tokenizer(const ModelFlags& flags) {
-  if (const auto package = local_package(flags)) return runtime::load_tokenizer(*package);
+  if (const auto package = language_package(flags)) return runtime::load_tokenizer(*package);
   return import::import_tokenizer(import::resolve_model(flags.name, import::Need::kTokenizer, DownloadMeter()));
 }
 
@@ -105,7 +114,7 @@ std::string default_target(const ModelFlags& flags) {
 
 PreparedModel prepare_model(const ModelFlags& flags) {
   const runtime::DeviceOptions options{.threads = flags.threads};
-  if (auto package = local_package(flags)) {
+  if (auto package = language_package(flags)) {
     auto device = runtime::open_device_for(*package, flags.device, options);
     announce(flags, *device);
     return {std::move(device), std::move(*package)};

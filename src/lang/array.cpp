@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lang/inside.h"
+#include "runtime/graph/staging.h"
 
 namespace treadle::lang {
 
@@ -23,14 +24,9 @@ struct Array::State {
     const std::scoped_lock lock(machine->mutex());
     machine->manage(
         [&] { buffer = device.allocate(offset + std::max<uint64_t>(bytes(), 1), runtime::Memory::kDevice); });
-    tensor.device = runtime::dlpack_device(device.info());
     tensor.shape = shape.data();
     tensor.strides = strides.data();
-    // PyTorch takes no offset beside an address.
-    const bool has_address = tensor.device.device_type != kDLVulkan;
-    tensor.data =
-        has_address ? static_cast<void*>(static_cast<std::byte*>(device.address(*buffer)) + offset) : buffer.get();
-    tensor.byte_offset = has_address ? 0 : offset;
+    point_at(tensor, device, *buffer, offset);
     place = {buffer.get(), offset};
   }
   State(const State&) = delete;

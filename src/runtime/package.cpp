@@ -40,8 +40,11 @@ const Manifest::Target* find_target(const Package& package, const DeviceInfo& de
                                                     : needs.name);
   }
   const std::string processor = device.driver == "rocm" ? cat(", ", join(device.features)) : "";
-  fail(package.folder, ": compiled for ", join(targets), ", which ", device.id(), " (", device.name, processor,
-       ") cannot run", others, ".\nCompile it for this device: treadle compile MODEL -o DIR --target ",
+  const std::string problem = cat(": compiled for ", join(targets), ", which ", device.id(), " (", device.name,
+                                  processor, ") cannot run", others);
+  if (package.manifest.architecture == kGraphArchitecture)
+    fail(package.folder, problem, ".\nSave its program for the target ", target_name_for(device));
+  fail(package.folder, problem, ".\nCompile it for this device: treadle compile MODEL -o DIR --target ",
        target_name_for(device), package.manifest.quantization.empty() ? "" : " --quantization ",
        package.manifest.quantization);
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdio>
 
+#include "runtime/graph/tensors.h"
 #include "support/cancellation.h"
 
 namespace treadle::runtime::c_api {
@@ -22,6 +23,8 @@ treadle_status report_exception() noexcept {
   try {
     throw;
   } catch (const InvalidArgument& error) {
+    return report(TREADLE_INVALID_ARGUMENT, error.what());
+  } catch (const ArgumentError& error) {
     return report(TREADLE_INVALID_ARGUMENT, error.what());
   } catch (const Cancelled&) {
     return report(TREADLE_CANCELLED, "the call was cancelled");

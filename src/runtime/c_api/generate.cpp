@@ -78,7 +78,7 @@ treadle_status treadle_tokenize(const treadle_model* model, const char* text, si
     require(text != nullptr || text_bytes == 0, "text");
     require(tokens != nullptr || capacity == 0, "tokens");
     require(count != nullptr, "count");
-    const std::optional<Tokenizer>& tokenizer = model->loaded->engine.tokenizer();
+    const std::optional<Tokenizer>& tokenizer = model->language().engine.tokenizer();
     if (!tokenizer) treadle::fail("this package has no tokenizer; generate from token ids instead");
     const std::vector<Token> found = tokenizer->encode({text, text_bytes}, {.add_special = add_special != 0});
     *count = found.size();
@@ -93,7 +93,7 @@ treadle_status treadle_generate_defaults(const treadle_model* model, treadle_gen
     require(model != nullptr, "model");
     require(options != nullptr, "options");
     const size_t size = checked_size(options->struct_size, offsetof(treadle_generate_options, cancellation));
-    const treadle_generate_options defaults = default_options(*model->loaded);
+    const treadle_generate_options defaults = default_options(model->language());
     std::memset(options, 0, size);
     std::memcpy(options, &defaults, std::min(size, sizeof defaults));
     options->struct_size = size;
@@ -106,7 +106,7 @@ treadle_status treadle_generate(treadle_model* model, const int32_t* prompt, siz
   return guarded([&] {
     require(model != nullptr, "model");
     require(prompt != nullptr || prompt_tokens == 0, "prompt");
-    LoadedModel& loaded = *model->loaded;
+    LoadedModel& loaded = model->language();
     generate_in_turn(loaded, options, callback, user_data, finish_reason, [&](const GenerateOptions& chosen) {
       return loaded.engine.generate({.prompt = std::vector<Token>(prompt, prompt + prompt_tokens), .options = chosen});
     });
@@ -118,7 +118,7 @@ treadle_status treadle_chat_create(treadle_model* model, const char* system, tre
     require(chat != nullptr, "chat");
     *chat = nullptr;
     require(model != nullptr, "model");
-    const std::scoped_lock lock(model->loaded->mutex);
+    const std::scoped_lock lock(model->language().mutex);
     *chat = new treadle_chat{model->loaded, Chat(model->loaded->engine, system != nullptr ? system : "")};
   });
 }

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "runtime/c_api/calls.h"
+#include "runtime/c_api/tensors.h"
 #include "support/cancellation.h"
 
 namespace treadle::runtime::c_api {
@@ -19,7 +20,9 @@ treadle_status load(const std::function<Package()>& open, const treadle_model_op
     const CancellationScope scope(flag_of(chosen.cancellation));
     Package package = open();
     package.linked = reinterpret_cast<const LinkedCode*>(chosen.library);
-    *model = new treadle_model{std::make_shared<LoadedModel>(package, chosen)};
+    *model = package.manifest.architecture == kGraphArchitecture
+                 ? new treadle_model{.graph = std::make_unique<LoadedGraph>(package, chosen)}
+                 : new treadle_model{std::make_shared<LoadedModel>(package, chosen)};
   });
 }
 
@@ -48,21 +51,31 @@ LoadedModel::LoadedModel(const Package& package, const treadle_model_options& op
             {kMainFunction, "logits", 1, kDLFloat, 32, 1, 2, extents.data()},
             {kMainFunction, "next_logits", 1, kDLFloat, 32, 1, 1, &extents[1]}} {}
 
-Turn take_turn(LoadedModel& loaded, const treadle_cancellation* cancellation) {
+Turn wait_for(std::recursive_timed_mutex& mutex, const treadle_cancellation* cancellation) {
   // A signal handler may cancel, and it could not wake a waiter, so the waiter looks now and then.
   constexpr std::chrono::milliseconds kPatience{10};
-  Turn turn(loaded.mutex, std::defer_lock);
+  Turn turn(mutex, std::defer_lock);
   while (!turn) {
     if (is_cancelled(cancellation)) return turn;
-    turn = cancellation != nullptr ? Turn(loaded.mutex, kPatience) : Turn(loaded.mutex);
+    turn = cancellation != nullptr ? Turn(mutex, kPatience) : Turn(mutex);
   }
-  if (!loaded.engine.idle()) refuse("a callback cannot use the model that called it; return first");
+  return turn;
+}
+
+Turn take_turn(LoadedModel& loaded, const treadle_cancellation* cancellation) {
+  Turn turn = wait_for(loaded.mutex, cancellation);
+  if (turn && !loaded.engine.idle()) refuse("a callback cannot use the model that called it; return first");
   return turn;
 }
 
 }  // namespace treadle::runtime::c_api
 
 using namespace treadle::runtime::c_api;
+
+LoadedModel& treadle_model::language() const {
+  if (graph) refuse("this package holds a graph of tensors, and no language model; run it with treadle_model_run");
+  return *loaded;
+}
 
 treadle_status treadle_model_load(const char* package_folder, const treadle_model_options* options,
                                   treadle_model** model) {
@@ -81,13 +94,16 @@ treadle_status treadle_model_load_memory(const treadle_file* files, size_t file_
 void treadle_model_free(treadle_model* model) { delete model; }
 
 const char* treadle_model_device(const treadle_model* model) {
-  return model != nullptr ? model->loaded->device_id.c_str() : "";
+  if (model == nullptr) return "";
+  return (model->graph ? model->graph->device_id() : model->loaded->device_id).c_str();
 }
 
 int32_t treadle_model_context(const treadle_model* model) {
-  return model != nullptr ? model->loaded->model.context() : 0;
+  return model != nullptr && model->loaded ? model->loaded->model.context() : 0;
 }
 
 const treadle_port* treadle_model_port(const treadle_model* model, size_t index) {
-  return model != nullptr && index < model->loaded->ports.size() ? &model->loaded->ports[index] : nullptr;
+  if (model == nullptr) return nullptr;
+  const std::vector<treadle_port>& ports = model->graph ? model->graph->ports() : model->loaded->ports;
+  return index < ports.size() ? &ports[index] : nullptr;
 }

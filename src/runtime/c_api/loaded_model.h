@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "runtime/c_api/loaded_graph.h"
 #include "runtime/llm/engine.h"
 #include "treadle/runtime.h"
 
 namespace treadle::runtime::c_api {
 
-inline constexpr const char* kMainFunction = "main";
 // In the order of LoadedModel::ports.
 enum LanguagePort : uint8_t { kTokens, kLogits, kNextLogits };
 
@@ -32,11 +32,17 @@ struct LoadedModel {
 
 using Turn = std::unique_lock<std::recursive_timed_mutex>;
 
-// Waits until no other call runs the model. The turn is false if the cancellation came first.
+// Both wait until no other call runs the model. The turn is false if the cancellation came first.
+Turn wait_for(std::recursive_timed_mutex& mutex, const treadle_cancellation* cancellation);
 Turn take_turn(LoadedModel& loaded, const treadle_cancellation* cancellation = nullptr);
 
 }  // namespace treadle::runtime::c_api
 
+// It holds one of the two.
 struct treadle_model {
   std::shared_ptr<treadle::runtime::c_api::LoadedModel> loaded;
+  std::unique_ptr<treadle::runtime::c_api::LoadedGraph> graph;
+
+  // Refuses a graph.
+  treadle::runtime::c_api::LoadedModel& language() const;
 };

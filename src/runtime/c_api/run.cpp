@@ -80,8 +80,7 @@ void compute_logits(Model& model, std::span<const Token> tokens, const DLTensor*
 
 void run(LoadedModel& loaded, std::span<const treadle_named_tensor> inputs, std::span<treadle_named_tensor> outputs,
          const treadle_run_options& options) {
-  const std::string_view function = options.function != nullptr ? options.function : kMainFunction;
-  if (function != kMainFunction) refuse("the model has no function '", function, "'; it has ", kMainFunction);
+  const std::string_view function = kMainFunction;
   const size_t tokens_at = match_ports(loaded.ports, function, false, inputs).at(kTokens);
   const treadle_port& input = loaded.ports[kTokens];
   const std::vector<Token> tokens =
@@ -105,6 +104,30 @@ void run(LoadedModel& loaded, std::span<const treadle_named_tensor> inputs, std:
   for (auto& [given_at, tensor] : made) outputs[given_at].tensor = tensor.release();
 }
 
+void run(LoadedGraph& graph, std::span<const treadle_named_tensor> inputs, std::span<treadle_named_tensor> outputs,
+         const treadle_run_options& options) {
+  const std::vector<treadle_port>& ports = graph.ports();
+  std::vector<const DLTensor*> tensors(ports.size());
+  const auto take = [&](size_t at, const DLManagedTensorVersioned* tensor) {
+    const std::span shape(ports[at].shape, ports[at].ndim);
+    tensors[at] = &checked_tensor(tensor, ports[at], shape, graph.own_memory());
+  };
+  for (const auto& [at, given_at] : match_ports(ports, kMainFunction, false, inputs)) take(at, inputs[given_at].tensor);
+  const std::map<size_t, size_t> wanted = match_ports(ports, kMainFunction, true, outputs);
+  for (const auto& [at, given_at] : wanted) {
+    if (outputs[given_at].tensor != nullptr) take(at, outputs[given_at].tensor);
+  }
+
+  const Turn turn = wait_for(graph.mutex(), options.cancellation);
+  if (!turn) throw Cancelled();
+  std::map<size_t, OwnedTensor> made;
+  graph.run(tensors, [&](size_t at, std::span<const int64_t> shape) -> const DLTensor* {
+    if (!wanted.contains(at)) return nullptr;
+    return &made.emplace(wanted.at(at), make_tensor(ports[at], shape)).first->second->dl_tensor;
+  });
+  for (auto& [given_at, tensor] : made) outputs[given_at].tensor = tensor.release();
+}
+
 }  // namespace
 }  // namespace treadle::runtime::c_api
 
@@ -116,6 +139,10 @@ treadle_status treadle_model_run(treadle_model* model, const treadle_named_tenso
     require(model != nullptr, "model");
     require(inputs != nullptr || input_count == 0, "inputs");
     require(outputs != nullptr || output_count == 0, "outputs");
-    run(*model->loaded, {inputs, input_count}, {outputs, output_count}, read_options(options, {}));
+    const treadle_run_options chosen = read_options(options, {});
+    if (chosen.function != nullptr && std::string_view(chosen.function) != kMainFunction)
+      refuse("the model has no function '", chosen.function, "'; it has ", kMainFunction);
+    if (model->graph) return run(*model->graph, {inputs, input_count}, {outputs, output_count}, chosen);
+    run(*model->loaded, {inputs, input_count}, {outputs, output_count}, chosen);
   });
 }

@@ -1,10 +1,12 @@
 #include "runtime/c_api/tensors.h"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
 #include "runtime/c_api/calls.h"
 #include "runtime/drivers/cpu/pages.h"
+#include "runtime/graph/tensors.h"
 
 namespace treadle::runtime::c_api {
 namespace {
@@ -26,8 +28,6 @@ std::string describe(DLDataType type, std::span<const int64_t> shape) {
 
 DLDataType type_of(const treadle_port& port) { return {port.type_code, port.type_bits, port.type_lanes}; }
 
-bool is_on_host(DLDeviceType device) { return device == kDLCPU || device == kDLCUDAHost || device == kDLROCMHost; }
-
 }  // namespace
 
 OwnedTensor make_tensor(const treadle_port& port, std::span<const int64_t> shape) {
@@ -36,7 +36,7 @@ OwnedTensor make_tensor(const treadle_port& port, std::span<const int64_t> shape
   storage->strides.resize(shape.size());
   int64_t elements = 1;
   for (size_t axis = shape.size(); axis-- > 0; elements *= shape[axis]) storage->strides[axis] = elements;
-  storage->data = std::make_unique<cpu::Pages>(elements * port.type_bits / 8);
+  storage->data = std::make_unique<cpu::Pages>(std::max<int64_t>(elements * port.type_bits / 8, 1));
   storage->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = storage.get(),
@@ -51,7 +51,7 @@ OwnedTensor make_tensor(const treadle_port& port, std::span<const int64_t> shape
 }
 
 const DLTensor& checked_tensor(const DLManagedTensorVersioned* given, const treadle_port& port,
-                               std::span<const int64_t> shape) {
+                               std::span<const int64_t> shape, DLDevice device) {
   const std::string name = cat("tensor ", port.name);
   require(given != nullptr, name);
   if (given->version.major != DLPACK_MAJOR_VERSION) {
@@ -60,7 +60,7 @@ const DLTensor& checked_tensor(const DLManagedTensorVersioned* given, const trea
   }
   if (port.is_output != 0 && (given->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) refuse(name, " is read-only");
   const DLTensor& tensor = given->dl_tensor;
-  if (!is_on_host(tensor.device.device_type)) {
+  if (!same_device(tensor.device, {kDLCPU, 0}) && !same_device(tensor.device, device)) {
     refuse(name, " is on a device of DLPack type ", static_cast<int>(tensor.device.device_type),
            "; copy it to the CPU");
   }
