@@ -17,8 +17,10 @@ BatchFolder::Built describe(const runtime::Library& library, const target::Targe
   BatchFolder::Built built;
   std::string code = join(library.modules);
   for (const runtime::Function& function : library.functions) {
-    for (const runtime::Launch& launch : function.launches)
-      code += cat(' ', launch.groups.evaluate(function.max_count));
+    std::vector<int64_t> most;
+    for (const runtime::Size& size : function.sizes) most.push_back(size.most);
+    if (most.empty()) most.push_back(function.max_count);
+    for (const runtime::Launch& launch : function.launches) code += cat(' ', launch.groups.evaluate(most));
   }
   for (const runtime::LibraryKernel& kernel : library.kernels) code += cat(' ', kernel.info.threads);
   built.code = compiler::digest(code);
@@ -110,6 +112,18 @@ void BatchFolder::write(const measure::Batch& batch) const {
       {{.name = target.name, .driver = target.driver(), .features = target.needed_features()}, "batch.json"}};
   write_manifest(folder_, manifest);
   write_batch(folder_, batch);
+}
+
+void set_sizes(const Step& step, measure::Contest& contest) {
+  contest.sizes.assign(step.sizes.begin(), step.sizes.end());
+  for (const auto& [name, tensor] : step.graph->graph.tensors) {
+    if (!tensor.view) continue;
+    std::vector<ir::Expr> last;
+    for (const ir::Expr& extent : tensor.view.extents) last.push_back(extent - 1);
+    const int64_t places = step.at_size(tensor.view.place_of(last), step.position)->bounds.high + 1;
+    uint64_t& bytes = contest.port_bytes[tensor.storage];
+    bytes = std::max<uint64_t>(bytes, places * bits_of(tensor.type) / 8);
+  }
 }
 
 void list_inputs(const compiler::Excerpt& excerpt, std::vector<measure::Tensor>& inputs) {

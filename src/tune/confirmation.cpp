@@ -137,6 +137,7 @@ std::vector<measure::Contest> step_contests(Subject& subject, BatchFolder& folde
                              .reference = folder.plan(subject.untuned, excerpt),
                              .size = step.name(),
                              .scale = whole / sampled};
+    set_sizes(step, contest);
     list_inputs(excerpt, contest.inputs);
     for (const Variant& variant : variants) {
       contest.entries.push_back(

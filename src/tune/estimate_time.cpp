@@ -55,7 +55,7 @@ class Counter {
   }
 
   double value_of(const ir::Expr& size) const {
-    return static_cast<double>(std::max<int64_t>(compiler::at_size(size, step_.count, step_.position)->bounds.high, 1));
+    return static_cast<double>(std::max<int64_t>(step_.at_size(size, step_.position)->bounds.high, 1));
   }
   int64_t distinct() const { return std::ssize(seen_); }
 

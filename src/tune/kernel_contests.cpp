@@ -38,7 +38,7 @@ measure::Contest start_contest(const Subject& subject, BatchFolder& folder, cons
   const Task& task = *candidate.task;
   const relax::Call& call = candidate.timed_call();
   const int position = candidate.imposed == kFar ? task.far_position : task.step->position;
-  const double bytes = compiler::count_work(call.kernel, task.step->count, position).bytes;
+  const double bytes = task.step->work_of(call.kernel, position).bytes;
   const int copies = static_cast<int>(std::clamp<double>(std::ceil(subject.cold_bytes() / bytes), 1, kMostLaunches));
   measure::Contest contest{.count = task.step->count,
                            .position = position,
@@ -49,6 +49,7 @@ measure::Contest start_contest(const Subject& subject, BatchFolder& folder, cons
                            .reference = folder.plan(subject.untuned, alone(candidate)),
                            .kernel = task.digest,
                            .size = task.size()};
+  set_sizes(*task.step, contest);
   list_inputs(alone(candidate), contest.inputs);
   for (size_t i = 0; i < call.tensors.size(); ++i) {
     const ir::Buffer& buffer = call.kernel.buffers[i];

@@ -16,7 +16,7 @@
 namespace treadle::tune {
 namespace {
 
-// The program, or in Python the extension.
+// The program, the Python extension, or libtreadle_lang.
 Path file_of_this_code() {
   Dl_info info{};
   link_map* object = nullptr;
@@ -29,7 +29,11 @@ Path file_of_this_code() {
 }  // namespace
 
 void run_measurer(const Path& folder, const std::string& device, int threads, const Stop& stop) {
-  const Path program = file_of_this_code().parent_path() / "treadle-measure";
+  const Path here = file_of_this_code().parent_path();
+  // A library's programs are in its prefix's bin.
+  const bool is_beside =
+      access((here / "treadle-measure").c_str(), F_OK) == 0 || !here.filename().native().starts_with("lib");
+  const Path program = (is_beside ? here : here / "../bin") / "treadle-measure";
   if (access(program.c_str(), X_OK) != 0) fail(program, ": ", std::strerror(errno), ". Install it beside treadle.");
   const Path log = folder / "log";
   const std::string thread_count = cat(threads);

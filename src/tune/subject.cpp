@@ -26,7 +26,7 @@ Winners outside(Winners winners, const std::vector<Step>& steps) {
 }  // namespace
 
 std::string Task::size() const {
-  return work.depends_on_length ? cat(step->count, " at ", step->position) : cat(step->count);
+  return work.depends_on_length ? cat(step->size(), " at ", step->position) : step->size();
 }
 
 Subject::Subject(const compiler::Program& model, const target::Target& target, const Workload& workload,
@@ -48,12 +48,11 @@ Subject::Subject(const compiler::Program& model, const target::Target& target, c
   }
   for_each_in_parallel(tasks.size(), [&](size_t i) {
     Task& task = tasks[i];
-    task.work = compiler::count_work(task.call->kernel, task.step->count, task.step->position);
+    task.work = task.step->work_of(task.call->kernel, task.step->position);
     task.work.depends_on_length = compiler::count_work(task.call->kernel).depends_on_length;
     const int far_length = std::min({kFarLength, task.step->graph->max_length, model.manifest.model.max_context});
     const int each = task.step->count / task.step->sequences;
-    if (task.work.depends_on_length &&
-        task.work.bytes < compiler::count_work(task.call->kernel, task.step->count, far_length - 1).bytes &&
+    if (task.work.depends_on_length && task.work.bytes < task.step->work_of(task.call->kernel, far_length - 1).bytes &&
         far_length >= 4 * (task.step->position + each)) {
       task.far_position = far_length - each;
     }
@@ -166,8 +165,8 @@ double Subject::cold_bytes() const {
   // Beyond the last cache of all but the largest processors.
   const double most = target.is_gpu() ? 300e6 : 120e6;
   double bytes = 0;
-  // The first two steps are one pass over the model.
-  for (const Step& step : std::span(steps).first(2)) {
+  // A language model's first two steps are one pass over it.
+  for (const Step& step : std::span(steps).first(std::min<size_t>(steps.size(), 2))) {
     for (const relax::Call& call : step.graph->calls) bytes += task_of(call).work.bytes;
   }
   return std::min(bytes, most);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/rewrite.h"
+#include "ir/walk.h"
 #include "support/error.h"
 
 namespace treadle::tune {
@@ -15,15 +17,50 @@ const compiler::FusedGraph* graph_for(const compiler::Program& model, const std:
     if (fused.graph.name != name || limits(fused).first < count || fused.max_length < length) continue;
     if (best == nullptr || limits(fused) < limits(*best)) best = &fused;
   }
-  if (best == nullptr) fail(model.manifest.name, ": it has no function ", name, "; only language models can be tuned");
+  if (best == nullptr) fail(model.manifest.name, ": it has no function ", name, "; compile it again");
   return best;
+}
+
+// As GraphModel::function_for.
+Step graph_step(const compiler::Program& model, const std::map<std::string, int64_t>& given) {
+  Step step{.runs = {1}};
+  std::map<std::string, int64_t> most;
+  for (const ir::Expr& size : model.graphs.back().graph.scalars()) {
+    const std::string name = size->name.substr(1);
+    most[name] = size->bounds.high;
+    step.sizes.push_back(given.contains(name) ? given.at(name) : most[name]);
+  }
+  for (const auto& [name, value] : given) {
+    if (!most.contains(name)) fail("graph ", model.manifest.name, " has no size ", name);
+    if (value < 1 || value > most[name]) fail("the size ", name, " is ", value, ", and must be from 1 to ", most[name]);
+  }
+  step.graph = &*std::ranges::find_if(model.graphs, [&](const compiler::FusedGraph& fused) {
+    const auto fits = [](int64_t value, const ir::Expr& size) { return value <= size->bounds.high; };
+    return std::ranges::equal(step.sizes, fused.graph.scalars(), fits);
+  });
+  return step;
 }
 
 }  // namespace
 
-std::string Step::name() const { return cat(graph->graph.name, ' ', count, " at ", position); }
+std::string Step::size() const { return sizes.empty() ? cat(count) : join(sizes, "x"); }
+std::string Step::name() const { return cat(graph->graph.name, ' ', size(), " at ", position); }
+
+ir::Expr Step::at_size(const ir::Expr& expr, int length) const {
+  if (sizes.empty()) return compiler::at_size(expr, count, length);
+  ir::Bindings bindings;
+  for (const ir::Expr& scalar : graph->graph.scalars()) bindings.emplace(scalar->name, sizes[bindings.size()]);
+  return substitute(expr, bindings);
+}
+
+compiler::Work Step::work_of(ir::Kernel algorithm, int length) const {
+  for (ir::Statement& statement : algorithm.body)
+    replace_exprs(statement, [&](const ir::Expr& expr) { return at_size(expr, length); });
+  return compiler::count_work(algorithm);
+}
 
 std::vector<Step> steps_of(const compiler::Program& model, const Workload& workload) {
+  if (model.manifest.architecture == runtime::kGraphArchitecture) return {graph_step(model, workload.sizes)};
   const runtime::LanguageModel& sizes = model.manifest.model;
   if (const int length = workload.depth + std::max(workload.prefill, workload.decode); length > sizes.max_context) {
     fail(model.manifest.name, ": the workload needs ", length, " tokens of context, and there are ", sizes.max_context,

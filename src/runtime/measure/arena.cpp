@@ -51,6 +51,7 @@ int Arena::pages_each() const {
 }
 
 uint64_t Arena::bytes_of(const BufferPlan& plan) const {
+  if (const auto port = contest_.port_bytes.find(plan.name); port != contest_.port_bytes.end()) return port->second;
   return std::max<uint64_t>(plan.role == Role::kCache ? plan.bytes * pages_each() * contest_.sequences : plan.bytes, 1);
 }
 
@@ -139,14 +140,16 @@ std::unique_ptr<runtime::CommandList> Arena::record(const LoadedLibrary& code, c
     }
   }
   std::unique_ptr<runtime::CommandList> list = device_.record();
-  const int32_t count = contest_.count;
+  const std::vector<int32_t> sizes = contest_.sizes.empty() ? std::vector{contest_.count} : contest_.sizes;
   for (int turn = 0; turn < launches; ++turn) {
     for (const runtime::Launch& launch : code.library.functions.at(0).launches) {
       std::vector<runtime::BufferRef> arguments;
       for (const runtime::Argument& argument : launch.arguments)
         arguments.push_back(buffers[argument.buffer]->at(turn, argument.offset));
-      const std::span scalars(&count, code.library.kernels[launch.kernel].info.scalar_count);
-      const int64_t groups = launch.groups.evaluate(count);
+      const size_t scalar_count = code.library.kernels[launch.kernel].info.scalar_count;
+      if (scalar_count > sizes.size()) fail("a kernel takes more sizes than its contest has; write the batch again");
+      const std::span scalars(sizes.data(), scalar_count);
+      const int64_t groups = launch.groups.evaluate(std::vector<int64_t>(sizes.begin(), sizes.end()));
       if (groups > 0) list->launch(*code.kernels[launch.kernel], arguments, scalars, groups);
     }
   }

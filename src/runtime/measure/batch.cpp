@@ -11,8 +11,9 @@ namespace treadle::measure {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, code, weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tensor, buffer, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, program, decisions, layout, imposed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contest, count, position, sequences, copies, launches, seconds, inputs, outputs,
-                                   setup, reference, entries, kernel, size, scale)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Contest, count, position, sequences, copies, launches, seconds, inputs,
+                                                outputs, setup, reference, entries, kernel, size, scale, sizes,
+                                                port_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Batch, target, compiler, contests)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Result, contest, entry, outcome, detail, seconds, reference_seconds)
 

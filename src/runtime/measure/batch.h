@@ -6,6 +6,8 @@
 //   results.jsonl  a line that names the device, then a line for each Result
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -51,6 +53,9 @@ struct Contest {
   std::string kernel;
   std::string size;
   double scale = 1;
+  // Only a graph model has these. Its sizes take the place of the count.
+  std::vector<int32_t> sizes;
+  std::map<std::string, uint64_t> port_bytes;  // at those sizes, by buffer
 };
 
 struct Batch {
