@@ -23,7 +23,8 @@ namespace treadle::lang {
 
 struct Inside;
 
-// A bool, a 32-bit integer or a 32-bit float. An integer that meets a float becomes one.
+// A bool, a 32-bit integer or a 32-bit float. An integer that meets a float becomes one. An expression of a formula's
+// indices can be used only in that formula, and one of a graph's sizes or tensors only in that graph.
 class Expr {
  public:
   // Implicit, so that formulas can hold plain numbers.
@@ -58,8 +59,9 @@ Expr operator&(const Expr& a, const Expr& b);
 Expr operator|(const Expr& a, const Expr& b);
 Expr operator^(const Expr& a, const Expr& b);
 Expr operator~(const Expr& a);
+// These take the low 5 bits of b, and fill with zeros.
 Expr operator<<(const Expr& a, const Expr& b);
-Expr operator>>(const Expr& a, const Expr& b);  // fills with zeros
+Expr operator>>(const Expr& a, const Expr& b);
 
 // Both sides may be evaluated. Reading outside a tensor is harmless, and gives an unspecified value.
 Expr where(const Expr& condition, const Expr& then, const Expr& otherwise);
@@ -188,6 +190,14 @@ struct Digit {
   int64_t thread_stride = 0;  // if not 0, it names the threads with this digit at (id / thread_stride) % extent
 };
 
+// What Schedule::use_matrix_cores made.
+struct MatrixSteps {
+  std::string loop;  // over the steps of the sum
+  // A step's two operands, in shared memory.
+  std::string left;
+  std::string right;
+};
+
 // How one kernel of a program runs. It has the default schedule until a step is applied to it; steps start from the
 // plain loops. A step that is illegal names the loop and the reason, and changes nothing. Loops, blocks and buffers go
 // by name, and a tensor's block and buffer have its name.
@@ -199,7 +209,7 @@ class Schedule {
   Names loops(const std::string& block) const;
   std::string text() const;
 
-  // The default rules, with some of their decisions changed. It must be the only step.
+  // The default rules, with some of their decisions changed, in place of all earlier steps.
   void use_rules(const Decisions& decisions = {});
   // What the rules may decide, and from which values.
   std::map<std::string, std::vector<int64_t>> choices() const;
@@ -226,9 +236,10 @@ class Schedule {
   // With `full_tile`, the tile keeps its size at the edges.
   std::string compute_at(const std::string& block, const std::string& loop, bool full_tile = false);
   void inline_block(const std::string& block);
-  // Each returns the new block, which copies.
+  // Both return the new block, which copies.
   std::string cache_read(const std::string& buffer, const Names& readers);
   std::string cache_write(const std::string& block);
+  // The same for factor 0 or 1 of a sum of products, which it rounds to float16 unless both are bfloat16.
   std::string cache_operand(const std::string& block, int side);
   // "shared" or "register", after compute_at.
   void set_scope(const std::string& buffer, const std::string& scope);
@@ -253,11 +264,23 @@ class Schedule {
   Names distribute(const std::string& loop, const std::vector<Digit>& digits);
   // One reduction loop as a dot instruction, or the loops m, n and k as a matrix instruction.
   void tensorize(const Names& loops, const std::string& instruction);
+  // Several steps in one, for a sum of products that compute_at has made a group's full tile. `rows` and `columns` are
+  // the loops that read the tile. So many subgroups share each, and multiply with the target's instruction.
+  // Both factors pass through shared memory, `depth` terms at a time, as cache_operand rounds them.
+  MatrixSteps use_matrix_cores(const std::string& block, const std::string& rows, const std::string& columns,
+                               int64_t row_subgroups = 2, int64_t column_subgroups = 2, int64_t depth = 32);
 
  private:
   friend Inside;
   std::shared_ptr<void> program_;
   size_t index_ = 0;
+};
+
+// What Program::tune found.
+struct Tuning {
+  int trials = 0;
+  int rejected = 0;    // as wrong, or for a crash or a hang
+  double speedup = 1;  // the default schedules' time over that of those now in use
 };
 
 // A graph, fused into kernels for a target. It is compiled when it is first needed, and again if a schedule changes.
@@ -281,6 +304,11 @@ class Program {
   std::string text(const std::string& stage) const;
   // Writes a package, which the C runtime loads.
   void save(const std::string& folder) const;
+  // Searches on the program's device, for about `budget` seconds, among the rules' decisions for the kernels that have
+  // no steps of their own. This program and later ones use the winners. A size that is not given is at its most.
+  // `interrupted` is asked often, from any thread.
+  Tuning tune(double budget, const std::map<std::string, int64_t>& sizes = {},
+              const std::function<bool()>& interrupted = {});
 
   // Tensors come in the order of ports(), are contiguous, and start at multiples of 16 bytes. An output that is null
   // is ignored here.

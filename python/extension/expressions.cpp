@@ -26,7 +26,10 @@ Expr floor_divide(const Expr& a, const Expr& b) {
 Expr to_expr(nb::handle value) {
   if (nb::isinstance<Expr>(value)) return nb::cast<Expr>(value);
   if (nb::isinstance<nb::bool_>(value)) return Expr(0) < (value.is(Py_True) ? 1 : 0);
-  if (PyIndex_Check(value.ptr()) != 0) return nb::cast<int64_t>(nb::int_(value));
+  if (PyIndex_Check(value.ptr()) != 0) {
+    if (int64_t whole = 0; nb::try_cast(nb::int_(value), whole)) return whole;
+    throw nb::value_error(nb::str("{} does not fit in 32 bits").format(value).c_str());
+  }
   if (nb::hasattr(value, "__float__")) return nb::cast<double>(nb::float_(value));
   throw nb::type_error(nb::str("expected an expression or a number, not {!r}").format(value).c_str());
 }
@@ -61,6 +64,8 @@ void bind_expressions(nb::module_& module) {
                 (a.text() + " has no value until the kernel runs; use where(), minimum(), maximum(), & and |").c_str());
           })
       .def_prop_ro("constant", &Expr::constant);
+  // NumPy's numbers then leave the operation to these methods.
+  type.attr("__array_ufunc__") = nb::none();
 
   using Unary = Expr (*)(const Expr&);
   for (const auto& [name, function] : std::initializer_list<std::pair<const char*, Unary>>{{"to_float", lang::to_float},

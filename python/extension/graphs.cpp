@@ -59,6 +59,8 @@ void bind_graphs(nb::module_& module) {
           extents.append(extent.constant() ? nb::cast(*extent.constant()) : nb::cast(extent));
         return nb::tuple(extents);
       });
+  // Python would otherwise count up through __getitem__.
+  nb::type<lang::Tensor>().attr("__iter__") = nb::none();
   nb::class_<lang::Format>(module, "Format")
       .def("__init__", make_format, "name"_a, "block"_a, "block_bytes"_a, "fields"_a, "decode"_a);
 

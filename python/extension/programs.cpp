@@ -5,6 +5,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 
 #include "extension/tensors.h"
 #include "runtime/graph/tensors.h"
@@ -24,7 +26,7 @@ void make_program(Program* self, const lang::Graph& graph, const std::optional<s
     new (self) Program(graph, *target);
     return;
   }
-  const lang::Device& opened = device_named(device.value_or("cpu"));
+  const lang::Device opened = device_named(device.value_or("cpu"));
   const nb::gil_scoped_release released;
   new (self) Program(graph, opened);
 }
@@ -46,7 +48,10 @@ nb::object call(const Program& program, const nb::args& positional, const nb::kw
   for (size_t i = 0; i < ports.size(); ++i) {
     const bool is_named = named.contains(ports[i].name.c_str());
     if (is_named) objects[i] = named[ports[i].name.c_str()];
-    if (!is_named && !ports[i].is_output && taken < positional.size()) objects[i] = positional[taken++];
+    if (!ports[i].is_output && taken < positional.size()) {
+      if (is_named) runtime::refuse("the input ", ports[i].name, " is given both by position and by name");
+      objects[i] = positional[taken++];
+    }
     if (objects[i].is_none()) continue;
     borrowed[i] = {objects[i], ports[i].name, ports[i].is_output};
     tensors[i] = borrowed[i].get();
@@ -77,6 +82,33 @@ nb::object call(const Program& program, const nb::args& positional, const nb::kw
     program.run(device, tensors, stream);
   }
   return outputs.size() == 1 ? nb::object(outputs.values()[0]) : nb::object(outputs);
+}
+
+nb::object public_type(const char* name) { return nb::module_::import_("treadle.lang").attr(name); }
+
+nb::object tune(Program& program, double budget, const std::optional<std::map<std::string, int64_t>>& sizes) {
+  std::atomic<bool> was_signalled = false;
+  const auto interrupted = [&, caller = std::this_thread::get_id()] {
+    if (!was_signalled && std::this_thread::get_id() == caller) {
+      const nb::gil_scoped_acquire acquired;
+      was_signalled = PyErr_CheckSignals() != 0;
+    }
+    return was_signalled.load();
+  };
+  const lang::Tuning tuning = [&] {
+    const nb::gil_scoped_release released;
+    return program.tune(budget, sizes.value_or(std::map<std::string, int64_t>()), interrupted);
+  }();
+  if (was_signalled) throw nb::python_error();
+  return public_type("Tuning")(tuning.trials, tuning.rejected, tuning.speedup);
+}
+
+nb::object use_matrix_cores(Schedule& schedule, const std::string& block, const std::string& rows,
+                            const std::string& columns, int64_t row_subgroups, int64_t column_subgroups,
+                            int64_t depth) {
+  const auto [loop, left, right] =
+      schedule.use_matrix_cores(block, rows, columns, row_subgroups, column_subgroups, depth);
+  return public_type("MatrixSteps")(loop, left, right);
 }
 
 template <typename Value>
@@ -125,7 +157,9 @@ void bind_schedule(nb::module_& module) {
       .def("factor", &Schedule::factor, "block"_a, "group"_a)
       .def("online", &Schedule::online, "block"_a, "tile"_a)
       .def("distribute", &Schedule::distribute, "loop"_a, "digits"_a)
-      .def("tensorize", &Schedule::tensorize, "loops"_a, "instruction"_a);
+      .def("tensorize", &Schedule::tensorize, "loops"_a, "instruction"_a)
+      .def("use_matrix_cores", use_matrix_cores, "block"_a, "rows"_a, "columns"_a, "row_subgroups"_a = 2,
+           "column_subgroups"_a = 2, "depth"_a = 32);
 }
 
 }  // namespace
@@ -139,6 +173,7 @@ void bind_programs(nb::module_& module) {
       .def(
           "save", [](const Program& self, const std::filesystem::path& folder) { self.save(folder); }, "folder"_a,
           Released())
+      .def("tune", tune, "budget"_a, "sizes"_a = nb::none())
       .def("__call__", call);
 }
 

@@ -33,8 +33,10 @@ __all__ = [
     "Format",
     "Graph",
     "GraphTensor",
+    "MatrixSteps",
     "Program",
     "Schedule",
+    "Tuning",
     "cos",
     "erf",
     "exp",
@@ -58,3 +60,19 @@ class Field(NamedTuple):
     dtype: str
     group: int
     bit_offset: Callable[[Expr], Expr | int]
+
+
+class MatrixSteps(NamedTuple):
+    """What Schedule.use_matrix_cores made: the loop over the sum's steps, and a step's operands in shared memory."""
+
+    loop: str
+    left: str
+    right: str
+
+
+class Tuning(NamedTuple):
+    """What Program.tune found. `speedup` is the default schedules' time over that of those now in use."""
+
+    trials: int
+    rejected: int
+    speedup: float

@@ -24,7 +24,10 @@ ops::Field traced(const Format::Field& given, int64_t block, int64_t block_bytes
   check_identifier(given.name);
   if (given.group < 1 || block % given.group != 0)
     fail("field ", given.name, ": a group of ", given.group, " does not divide the block of ", block);
-  const ir::Expr offset = Inside::of(given.bit_offset(Inside::expr(ir::variable("value", {0, block}))));
+  if (!given.bit_offset) fail("field ", given.name, ": its bit_offset is missing");
+  const Formula place = [&](std::span<const Expr> i) { return given.bit_offset(i[0]); };
+  const ir::Expr offset = call_formula(given.name, place, std::vector{ir::variable("value", {0, block})}, new_scope());
+  if (offset->type != ir::Type::kI32) fail("field ", given.name, ": its bit_offset is no integer");
   ops::Field field{given.name, field_type(given), given.group,
                    [offset](const ir::Expr& i) { return substitute(offset, {{"value", i}}); }};
   const int bits = bits_of(field.type);
@@ -64,7 +67,7 @@ Format::Format(const std::string& name, int64_t block, int64_t block_bytes, cons
     format.fields.push_back(traced(field, block, block_bytes));
     blanks.push_back(load("#field", format.fields.back().type, {std::ssize(blanks)}));
   }
-  const ir::Expr decoded = converted(Inside::of(decode(handles_of(blanks))), ir::Type::kF32);
+  const ir::Expr decoded = converted(call_formula(name, decode, blanks, new_scope()), ir::Type::kF32);
   format.decode = [decoded](std::span<const ir::Expr> values) {
     return rewrite(decoded, [&](const ir::Expr& node) {
       return node->op == ir::Op::kLoad && node->name == "#field" ? values[node->args[0]->integer] : node;

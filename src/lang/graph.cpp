@@ -12,6 +12,7 @@ namespace treadle::lang {
 namespace {
 
 constexpr size_t kLongestName = 64;
+constexpr size_t kMostDimensions = 16;
 
 void claim(GraphState& graph, const std::string& name) {
   check_identifier(name);
@@ -27,8 +28,15 @@ ir::Type stored_type(const std::string& name, const std::string& type) {
   return *known;
 }
 
-std::vector<ir::Expr> checked_shape(const std::string& name, const Shape& shape, bool is_stored_whole) {
+std::vector<ir::Expr> checked_shape(const GraphState& graph, const std::string& name, const Shape& shape,
+                                    bool is_stored_whole) {
   if (shape.empty()) fail(name, ": a tensor needs a dimension; give it the shape (1,)");
+  if (shape.size() > kMostDimensions) fail(name, ": a tensor can have at most ", kMostDimensions, " dimensions");
+  for (const Expr& extent : shape) {
+    const Origin origin = Inside::state_of(extent).origin;
+    if (origin.formula != 0 || (origin.graph != 0 && origin.graph != graph.scope))
+      fail(name, ": the extent ", extent.text(), " holds an index, or a size of another graph");
+  }
   const std::vector<ir::Expr> extents = inside_of(shape);
   double elements = 1;
   for (const ir::Expr& extent : extents) {
@@ -42,10 +50,10 @@ std::vector<ir::Expr> checked_shape(const std::string& name, const Shape& shape,
 }
 
 // Axes are named by position, so a definition within a formula would capture that formula's own.
-ir::Expr evaluate(GraphState& graph, const Formula& formula, ir::Axes axes) {
+ir::Expr evaluate(GraphState& graph, const std::string& name, const Formula& formula, ir::Axes axes) {
   graph.is_in_formula = true;
   try {
-    ir::Expr value = Inside::of(formula(handles_of(axes)));
+    ir::Expr value = call_formula(name, formula, axes, graph.scope);
     graph.is_in_formula = false;
     return value->type == ir::Type::kBool ? converted(value, ir::Type::kI32) : value;
   } catch (...) {
@@ -81,10 +89,10 @@ Tensor reduce(const std::shared_ptr<void>& state, ir::Reducer reducer, const std
               const Expr& length, const Formula& formula) {
   GraphState& graph = *static_cast<GraphState*>(state.get());
   claim(graph, name);
-  checked_shape(name, shape, false);
+  checked_shape(graph, name, shape, false);
   shape.push_back(length);
-  const std::vector<ir::Expr> extents = checked_shape(name, shape, false);
-  const auto term = [&](ir::Axes axes) { return evaluate(graph, formula, axes); };
+  const std::vector<ir::Expr> extents = checked_shape(graph, name, shape, false);
+  const auto term = [&](ir::Axes axes) { return evaluate(graph, name, formula, axes); };
   return named(state, name, graph.fused.graph.reduce(name, reducer, {extents.begin(), extents.end()}, term));
 }
 
@@ -109,7 +117,14 @@ Tensor Inside::tensor(TensorState state) {
   return tensor;
 }
 
-Shape Tensor::shape() const { return handles_of(Inside::of(*this).stored.extents); }
+Shape Tensor::shape() const {
+  const TensorState& state = Inside::of(*this);
+  Shape shape;
+  // A constant may serve another graph.
+  for (const ir::Expr& extent : state.stored.extents)
+    shape.push_back(Inside::expr(extent, {}, {as_integer(extent) ? 0 : state.graph->scope}));
+  return shape;
+}
 
 Expr Tensor::at(std::span<const Expr> indices) const {
   const auto& [stored, weight, graph] = Inside::of(*this);
@@ -118,10 +133,14 @@ Expr Tensor::at(std::span<const Expr> indices) const {
     fail(name, " has ", stored.extents.size(), " dimensions, and was given ", indices.size(), " indices");
   if (!graph->is_in_formula) fail(name, " can be read only in a formula of its own graph, ", graph->fused.graph.name);
   const std::vector<ir::Expr> at = inside_of(indices);
-  for (const ir::Expr& index : at) {
-    if (index->type != ir::Type::kI32) fail(name, ": the index ", to_string(index), " is no integer");
+  for (size_t i = 0; i < at.size(); ++i) {
+    if (at[i]->type != ir::Type::kI32) fail(name, ": the index ", to_string(at[i]), " is no integer");
+    const int64_t literal = Inside::state_of(indices[i]).origin.graph == 0 ? as_integer(at[i]).value_or(0) : 0;
+    if (literal < 0 || literal >= stored.extents[i]->bounds.high)
+      fail(name, ": the index ", literal, " is outside its extent, ", to_string(stored.extents[i]));
   }
-  return Inside::expr(weight ? weight->at(graph->fused.graph, at[0], at[1]) : stored.at(at));
+  return Inside::expr(weight ? weight->at(graph->fused.graph, at[0], at[1]) : stored.at(at),
+                      {indices.begin(), indices.end()}, {graph->scope});
 }
 
 Graph::Graph(const std::string& name) {
@@ -135,20 +154,20 @@ Expr Graph::size(const std::string& name, int64_t most) {
   if (most < 2 || most > ir::View::kMostPlaces)
     fail("size ", name, ": its most is ", most, ", and must be from 2 to ", ir::View::kMostPlaces);
   graph.names.insert(name);
-  return Inside::expr(graph.fused.graph.add_size(name, {1, most}));
+  return Inside::expr(graph.fused.graph.add_size(name, {1, most}), {}, {graph.scope});
 }
 
 Tensor Graph::input(const std::string& name, const Shape& shape, const std::string& type) {
   GraphState& graph = Inside::of(*this);
   claim(graph, name);
-  return named(state_, name, add_port(graph, name, false, checked_shape(name, shape, false), type));
+  return named(state_, name, add_port(graph, name, false, checked_shape(graph, name, shape, false), type));
 }
 
 Tensor Graph::weight(const std::string& name, const Format& format, int64_t rows, int64_t columns,
                      std::span<const std::byte> stored) {
   GraphState& graph = Inside::of(*this);
   claim(graph, name);
-  const std::vector<ir::Expr> extents = checked_shape(name, {rows, columns}, true);
+  const std::vector<ir::Expr> extents = checked_shape(graph, name, {rows, columns}, true);
   const ops::WeightFormat& kind = *graph.formats.emplace_back(Inside::of(format));
   if (const int64_t bytes = rows * kind.row_bytes(columns); std::ssize(stored) != bytes)
     fail(name, ": ", rows, " rows of ", columns, " in ", kind.name, " take ", bytes, " bytes, and ", stored.size(),
@@ -165,8 +184,8 @@ Tensor Graph::weight(const std::string& name, const Format& format, int64_t rows
 Tensor Graph::compute(const std::string& name, const Shape& shape, const Formula& formula, const std::string& type) {
   GraphState& graph = Inside::of(*this);
   claim(graph, name);
-  const std::vector<ir::Expr> extents = checked_shape(name, shape, false);
-  const ir::Expr value = evaluate(graph, formula, axes_of(extents));
+  const std::vector<ir::Expr> extents = checked_shape(graph, name, shape, false);
+  const ir::Expr value = evaluate(graph, name, formula, axes_of(extents));
   const ir::Type stored = type.empty() ? value->type : stored_type(name, type);
   const auto element = [&](ir::Axes) { return converted(value, stored); };
   return named(state_, name, graph.fused.graph.compute(name, {extents.begin(), extents.end()}, element, stored));
@@ -204,8 +223,8 @@ Tensor Graph::linear(const std::string& name, const Tensor& x, const Tensor& wei
 void Graph::output(const std::string& name, const Shape& shape, const Formula& formula, const std::string& type) {
   GraphState& graph = Inside::of(*this);
   claim(graph, name);
-  const std::vector<ir::Expr> extents = checked_shape(name, shape, false);
-  const ir::Expr value = evaluate(graph, formula, axes_of(extents));
+  const std::vector<ir::Expr> extents = checked_shape(graph, name, shape, false);
+  const ir::Expr value = evaluate(graph, name, formula, axes_of(extents));
   const ir::Tensor port = add_port(graph, name, true, extents, type);
   graph.names.insert(name);
   graph.fused.graph.scatter(name, {extents.begin(), extents.end()}, [&](ir::Axes axes) {

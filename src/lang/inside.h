@@ -7,6 +7,20 @@
 
 namespace treadle::lang {
 
+// Where an expression has a meaning. Each is a number from new_scope(), or 0 if any will do.
+struct Origin {
+  uint64_t graph = 0;
+  uint64_t formula = 0;
+};
+
+uint64_t new_scope();
+
+struct ExprState {
+  ir::Expr value;
+  Origin origin;
+  int depth = 0;  // of the operations that made it
+};
+
 struct GraphState {
   compiler::FusedGraph fused;
   std::map<std::string, compiler::Program::Weight> weights;
@@ -15,6 +29,7 @@ struct GraphState {
   std::vector<std::shared_ptr<const ops::WeightFormat>> formats;  // which the weights point at
   std::set<std::string> names;
   bool is_in_formula = false;
+  uint64_t scope = new_scope();
 };
 
 struct TensorState {
@@ -26,8 +41,10 @@ struct TensorState {
 class ProgramState;
 
 struct Inside {
-  static ir::Expr of(const Expr& expr) { return ir::Expr(std::static_pointer_cast<const ir::Node>(expr.node_)); }
-  static Expr expr(const ir::Expr& expr);
+  static const ExprState& state_of(const Expr& expr) { return *static_cast<const ExprState*>(expr.node_.get()); }
+  static ir::Expr of(const Expr& expr) { return state_of(expr).value; }
+  // It has a meaning only where `origin` and all its `operands` have one.
+  static Expr expr(const ir::Expr& value, const std::vector<Expr>& operands = {}, Origin origin = {});
   static const TensorState& of(const Tensor& tensor);
   static Tensor tensor(TensorState state);
   static GraphState& of(const Graph& graph) { return *static_cast<GraphState*>(graph.state_.get()); }
@@ -40,7 +57,10 @@ struct Inside {
 };
 
 std::vector<ir::Expr> inside_of(std::span<const Expr> exprs);
-std::vector<Expr> handles_of(std::span<const ir::Expr> exprs);
+std::vector<Expr> handles_of(std::span<const ir::Expr> exprs, Origin origin);
+// Calls a formula, and refuses a result that is of another formula, or of another graph than `graph`.
+ir::Expr call_formula(const std::string& name, const Formula& formula, std::span<const ir::Expr> arguments,
+                      uint64_t graph);
 // As the type that a store to `type` takes.
 ir::Expr converted(const ir::Expr& value, ir::Type type);
 // Names reach the generated code, and the IR gives meaning to other characters.

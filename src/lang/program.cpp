@@ -48,6 +48,7 @@ void Program::save(const std::string& folder) const {
   compiler::DraftFolder draft(folder);
   runtime::Manifest manifest = state.program.manifest;
   for (const target::Target& target : state.targets) {
+    if (!state.suits(target)) continue;
     const compiler::BuiltLibrary built =
         compiler::build_tuned(state.fused_for(target), target, state.winners(target), state.traces());
     compiler::add_library(draft.path(), built, compiler::needs_of(target, built.library), manifest);

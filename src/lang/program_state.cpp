@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/winners.h"
+#include "lang/check_step.h"
 #include "lang/graph_program.h"
 
 namespace treadle::lang {
@@ -64,6 +65,13 @@ compiler::Traces ProgramState::traces() const {
   return all;
 }
 
+bool ProgramState::suits(const target::Target& target) const {
+  const auto is_possible = [&](const schedule::Step& step) { return has_instruction_for(step, target); };
+  return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
+    return !kernel.own || std::ranges::all_of(kernel.own->trace(), is_possible);
+  });
+}
+
 compiler::Winners ProgramState::winners(const target::Target& target) const {
   return compiler::winners_for(compiler::scope_of(target, owner ? &owner->device().info() : nullptr));
 }
@@ -77,7 +85,7 @@ runtime::GraphModel& ProgramState::loaded_on(const std::shared_ptr<Machine>& mac
   if (const auto found = loaded_.find(machine); found != loaded_.end()) return *found->second;
   const runtime::DeviceInfo& device = machine->device().info();
   const auto target = std::ranges::find_if(targets, [&](const target::Target& each) {
-    return can_run(device, {.driver = each.driver(), .features = each.needed_features()});
+    return suits(each) && can_run(device, {.driver = each.driver(), .features = each.needed_features()});
   });
   if (target == targets.end())
     runtime::refuse("the tensors are on ", device.id(), " (", device.name, "), which cannot run this program for ",

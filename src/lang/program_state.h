@@ -20,6 +20,8 @@ class ProgramState {
 
   compiler::Program fused_for(const target::Target& target) const;
   compiler::Traces traces() const;
+  // Whether the target has the instructions that the kernels' own steps name.
+  bool suits(const target::Target& target) const;
   compiler::Winners winners(const target::Target& target) const;
   // For the first target.
   compiler::ScheduledModel scheduled() const;

@@ -1,7 +1,9 @@
 #include "ir/print.h"
 #include "ir/walk.h"
+#include "lang/check_step.h"
 #include "lang/program_state.h"
 #include "schedule/rules/default_schedule.h"
+#include "schedule/rules/matrix_steps.h"
 
 namespace treadle::lang {
 namespace {
@@ -12,7 +14,9 @@ using schedule::Step;
 class Handle {
  public:
   Handle(const std::shared_ptr<void>& program, size_t index)
-      : program_(*static_cast<ProgramState*>(program.get())), kernel_(program_.kernels[index]) {}
+      : program_(state_of(program)), kernel_(program_.kernels[index]) {}
+
+  const target::Target& target() const { return program_.targets.front(); }
 
   // The plain loops, until a step is applied.
   schedule::Schedule current() const { return kernel_.own.value_or(plain()); }
@@ -21,7 +25,7 @@ class Handle {
   }
   schedule::Schedule by_rules(const Decisions& decisions) const {
     schedule::Schedule schedule = plain(decisions);
-    apply_default_schedule(schedule, program_.targets.front());
+    apply_default_schedule(schedule, target());
     return schedule;
   }
 
@@ -30,44 +34,24 @@ class Handle {
     program_.unload();
   }
 
-  template <typename Change>
-  Names change(const Change& change) const {
-    schedule::Schedule schedule = current();
+  // All of them, or none. Returns the last one's results.
+  Names apply_to(schedule::Schedule schedule, std::span<const Step> steps) const {
     Names names;
-    if constexpr (std::is_void_v<decltype(change(schedule))>) {
-      change(schedule);
-    } else {
-      names = change(schedule);
-    }
+    for (const Step& step : steps) names = apply_checked(schedule, step, target());
     replace(std::move(schedule));
     return names;
   }
-  Names apply(const Step& step) const {
-    return change([&](schedule::Schedule& schedule) { return schedule.apply(step); });
-  }
-
-  // Lowering would find these too, but no longer knows the step.
-  void require_gpu(bool wanted, std::string_view primitive, const std::string& loop, std::string_view instead) const {
-    const target::Target& target = program_.targets.front();
-    if (target.is_gpu() != wanted)
-      fail(primitive, ": loop ", loop, " is for ", target.name, ", which has no ",
-           wanted ? "groups of threads" : "vector lanes", "; use ", instead);
-  }
+  Names apply(const Step& step) const { return apply_to(current(), {&step, 1}); }
 
  private:
+  static ProgramState& state_of(const std::shared_ptr<void>& program) {
+    if (!program) fail("a schedule must come from a program's kernels");
+    return *static_cast<ProgramState*>(program.get());
+  }
+
   ProgramState& program_;
   ProgramState::Kernel& kernel_;
 };
-
-std::vector<ir::Digit> digits_of(const std::vector<Digit>& digits) {
-  std::vector<ir::Digit> all;
-  for (const Digit& digit : digits) {
-    if (digit.stride < 1 || digit.extent < 1 || digit.thread_stride < 0)
-      fail("a digit's stride and extent must be positive, and its thread stride must not be negative");
-    all.push_back({digit.dimension, digit.stride, digit.extent, digit.thread_stride});
-  }
-  return all;
-}
 
 }  // namespace
 
@@ -121,9 +105,7 @@ void Schedule::use_rules(const Decisions& decisions) {
 
 void Schedule::replay(const std::string& trace) {
   const Handle kernel(program_, index_);
-  schedule::Schedule schedule = kernel.plain();
-  schedule.replay(schedule::parse_trace(trace));
-  kernel.replace(std::move(schedule));
+  kernel.apply_to(kernel.plain(), schedule::parse_trace(trace));
 }
 
 Names Schedule::split(const std::string& loop, const std::vector<int64_t>& factors) {
@@ -138,16 +120,9 @@ void Schedule::pad(const std::string& block) { Handle(program_, index_).apply({"
 void Schedule::parallel(const std::string& loop) { Handle(program_, index_).apply({"parallel", {loop}}); }
 void Schedule::unroll(const Names& loops) { Handle(program_, index_).apply({"unroll", loops}); }
 
+void Schedule::vectorize(const std::string& loop) { Handle(program_, index_).apply({"vectorize", {loop}}); }
 void Schedule::bind(const std::string& loop, int64_t thread_stride) {
-  const Handle kernel(program_, index_);
-  kernel.require_gpu(true, "bind", loop, "vectorize or parallel");
-  kernel.apply({"bind", {loop}, {thread_stride}});
-}
-
-void Schedule::vectorize(const std::string& loop) {
-  const Handle kernel(program_, index_);
-  kernel.require_gpu(false, "vectorize", loop, "bind, or unroll for wide loads");
-  kernel.apply({"vectorize", {loop}});
+  Handle(program_, index_).apply({"bind", {loop}, {thread_stride}});
 }
 
 std::string Schedule::compute_at(const std::string& block, const std::string& loop, bool full_tile) {
@@ -162,21 +137,24 @@ std::string Schedule::cache_operand(const std::string& block, int side) {
 }
 
 std::string Schedule::cache_read(const std::string& buffer, const Names& readers) {
-  return Handle(program_, index_).change([&](schedule::Schedule& s) {
-    return Names{s.cache_read(buffer, readers)};
-  })[0];
+  if (readers.empty()) fail("cache_read: name a block that reads ", buffer);
+  Step step{"cache_read", readers};
+  step.names.insert(step.names.begin(), buffer);
+  return Handle(program_, index_).apply(step)[0];
 }
 
 void Schedule::set_scope(const std::string& buffer, const std::string& scope) {
   if (scope != "shared" && scope != "register")
     fail("set_scope: buffer ", buffer, " can be shared or register, not '", scope, '\'');
-  Handle(program_, index_).change([&](schedule::Schedule& s) {
-    s.set_scope(buffer, scope == "shared" ? ir::Scope::kShared : ir::Scope::kRegister);
-  });
+  const ir::Scope chosen = scope == "shared" ? ir::Scope::kShared : ir::Scope::kRegister;
+  Handle(program_, index_).apply({"set_scope", {buffer}, {static_cast<int64_t>(chosen)}});
 }
 
 void Schedule::set_layout(const std::string& buffer, const std::vector<Digit>& digits) {
-  Handle(program_, index_).change([&](schedule::Schedule& s) { s.set_layout(buffer, {digits_of(digits)}); });
+  Step step{"set_layout", {buffer}, {-1, -1}};  // no swizzle
+  for (const Digit& digit : digits)
+    step.numbers.insert(step.numbers.end(), {digit.dimension, digit.stride, digit.extent, digit.thread_stride});
+  Handle(program_, index_).apply(step);
 }
 
 void Schedule::pack(const std::string& buffer, const std::string& block, int64_t lane_bytes) {
@@ -198,7 +176,10 @@ Names Schedule::online(const std::string& block, int64_t tile) {
 }
 
 Names Schedule::distribute(const std::string& loop, const std::vector<Digit>& digits) {
-  return Handle(program_, index_).change([&](schedule::Schedule& s) { return s.distribute(loop, digits_of(digits)); });
+  if (digits.empty()) fail("distribute: give loop ", loop, " a digit");
+  Step step{"distribute", {loop}};
+  for (const Digit& digit : digits) step.numbers.insert(step.numbers.end(), {digit.extent, digit.thread_stride});
+  return Handle(program_, index_).apply(step);
 }
 
 void Schedule::tensorize(const Names& loops, const std::string& instruction) {
@@ -207,6 +188,17 @@ void Schedule::tensorize(const Names& loops, const std::string& instruction) {
   Step step{"tensorize", loops};
   step.names.push_back(instruction);
   Handle(program_, index_).apply(step);
+}
+
+MatrixSteps Schedule::use_matrix_cores(const std::string& block, const std::string& rows, const std::string& columns,
+                                       int64_t row_subgroups, int64_t column_subgroups, int64_t depth) {
+  const Handle kernel(program_, index_);
+  schedule::Schedule draft = kernel.current();
+  const size_t earlier = draft.trace().size();
+  const Names made = schedule::multiply_through_shared({draft, kernel.target()}, block, {rows, row_subgroups},
+                                                       {columns, column_subgroups}, depth);
+  kernel.apply_to(kernel.current(), std::span(draft.trace()).subspan(earlier));
+  return {made[0], made[1], made[2]};
 }
 
 }  // namespace treadle::lang

@@ -94,6 +94,13 @@ void check_ownership(const ir::Buffer& buffer, const Access& access, const Expr&
   }
 }
 
+void check_undistributed(const ir::Kernel& kernel) {
+  for (const ir::Buffer& buffer : kernel.buffers) {
+    if (std::ranges::any_of(buffer.layout.digits, [](const Digit& d) { return d.thread_stride != 0 && d.extent > 1; }))
+      fail("the layout of buffer ", buffer.name, " spreads it over threads, but no loop is bound to them");
+  }
+}
+
 }  // namespace
 
 void distribute_registers(ir::Kernel& kernel, const target::Target& target) {
@@ -110,7 +117,7 @@ void distribute_registers(ir::Kernel& kernel, const target::Target& target) {
       fail("loop ", loop->name(), " needs ", reach, " threads; ", target.name, " has ", target.max_threads);
     kernel.threads = std::max(kernel.threads, static_cast<int>(reach));
   });
-  if (kernel.threads == 1) return;
+  if (kernel.threads == 1) return check_undistributed(kernel);
   kernel.threads = std::max(kernel.threads, target.subgroup_size);
   for (const auto& [name, accesses] : register_accesses(kernel)) {
     ir::Buffer& buffer = kernel.buffer(name);

@@ -13,6 +13,15 @@ void check_limits(const ir::Kernel& kernel, const target::Target& target) {
   if (target.is_gpu() && shared > most) {
     fail("kernel ", kernel.name, " needs ", shared, " bytes of shared memory; ", target.name, " has ", most);
   }
+  // What the registers cannot hold goes on a thread's stack.
+  const int64_t most_held = target.is_gpu() ? 64 << 10 : 512 << 10;
+  int64_t held = 0;
+  for (const ir::Buffer& buffer : kernel.buffers) {
+    if (buffer.scope == ir::Scope::kRegister && (held += buffer.bytes()) > most_held) {
+      fail("kernel ", kernel.name, ": with ", buffer.name, ", a thread holds more than ", most_held,
+           " bytes in registers; compute a smaller tile, or make it shared");
+    }
+  }
 }
 
 }  // namespace

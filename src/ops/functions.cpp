@@ -38,9 +38,9 @@ Expr log(const Expr& x) {
 }
 
 Expr tanh(const Expr& x) {
-  // Near 0 the difference would lose its digits.
+  // Near 0 the difference would lose its digits. A NaN takes this side too, as min() would drop it.
   const Expr series = x * polynomial(x * x, {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1});
-  return select(abs(x) < 0.25F, series, 1 - Expr(2.0F) / (exp(min(x, 20) * 2) + 1));
+  return select(Expr(0.25F) < abs(x), 1 - Expr(2.0F) / (exp(min(x, 20) * 2) + 1), series);
 }
 
 Expr erf(const Expr& x) {

@@ -44,7 +44,8 @@ if(NOT ANDROID)
 endif()
 
 install(TARGETS treadle_runtime COMPONENT runtime)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/treadle TYPE INCLUDE COMPONENT runtime)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/treadle TYPE INCLUDE COMPONENT runtime
+        PATTERN lang.h EXCLUDE)
 
 # Both kinds of description find the prefix from where they lie, so it can be moved.
 include(CMakePackageConfigHelpers)
