@@ -17,3 +17,8 @@ if(TARGET Treadle::runtime_static)
   add_executable(chat-c-static chat.c)
   target_link_libraries(chat-c-static PRIVATE Treadle::runtime_static)
 endif()
+
+if(TARGET Treadle::lang)
+  add_executable(softmax-cpp kernels/softmax.cpp)
+  target_link_libraries(softmax-cpp PRIVATE Treadle::lang)
+endif()
