@@ -46,10 +46,6 @@ bool wants_gradient(nb::handle tensor) {
   return nb::getattr(tensor, kName, Py_False).is(Py_True);
 }
 
-bool is_written(const operators::Parameter& parameter) {
-  return parameter.use == Use::kOutput || parameter.use == Use::kUpdated;
-}
-
 void note_write(nb::handle tensor) {
   static const nb::handle kNote = nb::object(nb::module_::import_("treadle._frameworks").attr("note_write")).release();
   kNote(tensor);
@@ -94,7 +90,7 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
   std::array<const DLTensor*, kMostParameters> tensors{};
   std::array<double, kMostOptions> numbers{};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!objects[i].is_none()) borrowed[i] = {objects[i], parameters[i].name, is_written(parameters[i])};
+    if (!objects[i].is_none()) borrowed[i] = {objects[i], parameters[i].name, parameters[i].is_written()};
     tensors[i] = borrowed[i].get();
   }
   for (size_t i = 0; i < options.size(); ++i) numbers[i] = option_of(definition, definition.options[i], options[i]);
@@ -115,7 +111,7 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
   }
   run(request, framework);
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (is_written(parameters[i]) && !objects[i].is_none()) note_write(objects[i]);
+    if (parameters[i].is_written() && !objects[i].is_none()) note_write(objects[i]);
   }
   if (count <= 1) return count == 0 ? nb::none() : results[0];
   nb::list all;
@@ -137,7 +133,7 @@ void bind_operators(nb::module_& module) {
       .def_prop_ro("written",
                    [](const Handle& self) {
                      nb::list all;
-                     for (const operators::Parameter& each : self.definition->parameters) all.append(is_written(each));
+                     for (const operators::Parameter& each : self.definition->parameters) all.append(each.is_written());
                      return all;
                    })
       .def("run", [](const Handle& self, const nb::tuple& tensors,

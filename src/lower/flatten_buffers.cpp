@@ -53,6 +53,9 @@ bool is_read_in_words(const ir::Buffer& buffer) {
          (buffer.packable && !buffer.written && buffer.effective_layout().size() > INT32_MAX);
 }
 
+// Its places' bounds prove nothing, so can_load_early relies on each index being clamped, whatever the guards.
+bool is_boundless(const ir::Buffer& buffer) { return buffer.view && buffer.view.size() == ir::View::kMostPlaces; }
+
 void check_fits(const Expr& value, const ir::Buffer& buffer) {
   visit(value, [&](const Expr& node) {
     if (node->bounds.high > INT32_MAX) fail("an index of buffer ", buffer.name, " does not fit in 32 bits");
@@ -111,7 +114,8 @@ class Flattener {
       if (writes && loads_in(indices[d]).empty()) continue;
       if (buffer.view && !as_integer(buffer.view.extents[d])) {
         indices[d] = min(max(indices[d], 0), buffer.view.extents[d] - 1);
-      } else if (indices[d]->bounds.low < 0 || !proved_below(indices[d], limit, facts)) {
+      } else if (indices[d]->bounds.low < 0 ||
+                 !proved_below(indices[d], limit, is_boundless(buffer) ? std::vector<Expr>() : facts)) {
         indices[d] = clamp(indices[d], limit);
       }
     }

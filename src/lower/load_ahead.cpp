@@ -111,7 +111,7 @@ bool can_load_early(const ir::Kernel& kernel, const Expr& load) {
     const ir::Buffer& buffer = kernel.buffer(part->name);
     const ir::Bounds index = part->args[0]->bounds;
     return buffer.argument >= 0 && !buffer.written && index.low >= 0 &&
-           index.high < buffer.bytes() * 8 / bits_of(part->stored);
+           (index.high < buffer.bytes() * 8 / bits_of(part->stored) || buffer.shape[0] == ir::View::kMostPlaces);
   });
 }
 

@@ -11,8 +11,6 @@ namespace {
 
 constexpr int64_t kAbsent = -1;
 
-bool is_written(const Parameter& parameter) { return parameter.use == Use::kOutput || parameter.use == Use::kUpdated; }
-
 void check_apart(const Request& request, size_t written) {
   const std::vector<Parameter>& parameters = request.definition().parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -70,7 +68,7 @@ bool Library::describe(const Request& request) {
     }
     if (placements_[i].part_count == 0) {
       has_empty_input_ |= parameter.use != Use::kOutput;
-    } else if (is_written(parameter)) {
+    } else if (parameter.is_written()) {
       check_apart(request, i);
       (parameter.use == Use::kOutput ? writes_output : updates) = true;
     }

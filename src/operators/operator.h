@@ -28,6 +28,7 @@ enum class Use : uint8_t {
   kOptionalInput,
   kOutput,   // made if the caller gives none
   kUpdated,  // written in part, as a cache is
+  kOptionalUpdated,
 };
 
 struct Parameter {
@@ -36,6 +37,8 @@ struct Parameter {
   // Names between spaces, of which an output has the first unless it is told another. "=x" is the type of parameter x.
   std::string_view types;
   Use use = Use::kInput;
+
+  bool is_written() const { return use != Use::kInput && use != Use::kOptionalInput; }
 };
 
 struct Option {

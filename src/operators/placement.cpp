@@ -43,13 +43,12 @@ Placement place(const Request& request, size_t index) {
   placement.first = static_cast<int64_t>(placement.start.offset % runtime::kTensorAlignment) / bytes;
   placement.start.offset -= placement.first * bytes;
 
-  const bool is_written = parameter.use == Use::kOutput || parameter.use == Use::kUpdated;
   for (int d = 0; d < tensor.ndim; ++d) {
-    if (tensor.shape[d] > 1 && runtime::stride_of(tensor, d) < (is_written ? 1 : 0))
+    if (tensor.shape[d] > 1 && runtime::stride_of(tensor, d) < (parameter.is_written() ? 1 : 0))
       request.refuse(parameter.name, " has the stride ", runtime::stride_of(tensor, d), " in dimension ", d,
                      "; give a contiguous copy");
   }
-  if (is_written && runtime::span_of(tensor) < runtime::element_count(tensor))
+  if (parameter.is_written() && runtime::span_of(tensor) < runtime::element_count(tensor))
     request.refuse(parameter.name, " has elements that share memory; give a contiguous tensor");
   const int row_dimensions =
       parameter.axes.starts_with('*') ? tensor.ndim + 1 - static_cast<int>(parameter.axes.size()) : -1;

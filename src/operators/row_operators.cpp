@@ -1,5 +1,6 @@
 // Softmax and RoPE.
 #include "operators/builder.h"
+#include "ops/rotary.h"
 #include "ops/softmax.h"
 
 namespace treadle::operators {
@@ -30,15 +31,15 @@ void rope(Builder& b) {
   const bool inverse = b.request.integer("inverse", 0, 1) == 1;
   b.store("out", [&](Axes i) {
     const Expr position = b.has("positions") ? b.tensor("positions")(i[0]) : i[1];
-    const Expr& d = i.back();
-    const Expr pair = (interleaved ? d / 2 : d) % pairs;
-    const Expr member = (interleaved ? d : d / pairs) % 2;
+    const auto sine = [&](const Expr& pair) { return b.tensor("sin")(position, pair) * (inverse ? -1.0F : 1.0F); };
+    const ops::Rotary rotary{pairs, interleaved, [&](const Expr& pair) { return b.tensor("cos")(position, pair); },
+                             sine};
     std::vector<Expr> place(i.begin(), i.end());
-    const Expr own = x.at(place);
-    place.back() = interleaved ? pair * 2 + 1 - member : (d + pairs) % (2 * pairs);
-    const Expr turn = x.at(place) * b.tensor("sin")(position, pair);
-    const Expr rotated = own * b.tensor("cos")(position, pair) + select(equal(member, inverse ? 0 : 1), turn, -turn);
-    return select(d < 2 * pairs, rotated, own);
+    const auto element = [&](const Expr& d) {
+      place.back() = d;
+      return x.at(place);
+    };
+    return rotary.turn(element, i.back());
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/mix.h"
+
 namespace treadle::ops {
 namespace {
 
@@ -9,7 +11,6 @@ using ir::Assignment;
 using ir::Axes;
 using ir::Expr;
 using ir::Graph;
-using ir::Reducer;
 using ir::Tensor;
 
 }  // namespace
@@ -106,29 +107,28 @@ Tensor attend(Graph& graph, const Tensor& queries, const KvCache& cache, const S
                std::min(sequences.max_length, sequences.longest));
   });
 
-  const Tensor scores = graph.reduce("scores", Reducer::kSum, {tokens, heads, sharing, length, head_dim}, [&](Axes i) {
-    return queries(i[0], head(i) * head_dim + i[4]) * cache.keys.at(sequences.slot(i[0], i[3], i[1], i[4]));
-  });
-  const auto masked = [&](Axes i, const Expr& j) {
-    Expr score = scores(i[0], i[1], i[2], j) * scoring.scale;
-    if (scoring.soft_cap != 0)
-      score = scoring.soft_cap - 2 * scoring.soft_cap / (exp(score * (2 / scoring.soft_cap)) + 1);
-    Expr seen = sequences.one_sequence ? j <= sequences.position(i[0]) : ir::boolean(true);
-    if (scoring.window != 0) seen = seen & (sequences.position(i[0]) - scoring.window < j);
-    return select(seen, score, identity_of(Reducer::kMax, ir::Type::kF32));
+  const auto element_of = [&](const Cached& cached) {
+    return [&](Axes i, const Expr& j, const Expr& d) { return cached.at(sequences.slot(i[0], j, i[1], d)); };
   };
-  const Tensor peak =
-      graph.reduce("peak", Reducer::kMax, {tokens, heads, sharing, length}, [&](Axes i) { return masked(i, i[3]); });
-  const auto weight = [&](Axes i, const Expr& j) { return exp(masked(i, j) - peak(i[0], i[1], i[2])); };
-  const Tensor total =
-      graph.reduce("total", Reducer::kSum, {tokens, heads, sharing, length}, [&](Axes i) { return weight(i, i[3]); });
-  const Tensor mixed = graph.reduce("mixed", Reducer::kSum, {tokens, heads, sharing, value_dim, length}, [&](Axes i) {
-    return weight(i, i[4]) * cache.values.at(sequences.slot(i[0], i[4], i[1], i[3]));
-  });
+  const auto query = [&](Axes i, const Expr& d) { return queries(i[0], head(i) * head_dim + d); };
+  const auto sees = [&](Axes i, const Expr& j) {
+    const Expr seen = sequences.one_sequence ? j <= sequences.position(i[0]) : ir::boolean(true);
+    return scoring.window != 0 ? seen & (sequences.position(i[0]) - scoring.window < j) : seen;
+  };
+  const Mixture sums = mix(graph,
+                           {{tokens, heads, sharing},
+                            length,
+                            head_dim,
+                            value_dim,
+                            query,
+                            element_of(cache.keys),
+                            element_of(cache.values),
+                            sees},
+                           scoring);
 
   const Tensor result = graph.allocate("attended", {tokens, heads * sharing * value_dim});
   graph.scatter("attended", {tokens, heads, sharing, value_dim}, [&](Axes i) {
-    const Expr value = mixed(i[0], i[1], i[2], i[3]) * (Expr(1.0F) / total(i[0], i[1], i[2]));
+    const Expr value = sums.mixed(i[0], i[1], i[2], i[3]) * (Expr(1.0F) / sums.total(i[0], i[1], i[2]));
     return std::vector<Assignment>{{result.name, {i[0], head(i) * value_dim + i[3]}, value}};
   });
   return result;

@@ -36,7 +36,7 @@ const CacheFormat& cache_format(std::string_view name) {
 
 Expr Cached::at(const std::vector<Expr>& slot) const {
   if (format == nullptr) return elements.at(slot);
-  return format->decode(elements.at(slot)) * scales(slot[0], slot[1], slot[2]);
+  return format->decode(elements.at(slot)) * scales.at({slot.begin(), slot.end() - 1});
 }
 
 Cached declare_cached(ir::Graph& graph, const std::string& name, const std::vector<int64_t>& shape,

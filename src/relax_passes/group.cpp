@@ -132,13 +132,39 @@ class Grouper {
     return true;
   }
 
+  // Whether `first` is a contraction that gives `second` an element for each of its rows and terms.
+  bool feeds(int first, int second) const {
+    if (!all_[first].is_contraction()) return false;
+    ir::Definition weights{.spatial = all_[second].spatial};
+    weights.spatial.back() = all_[second].reduction[0];
+    return std::ranges::any_of(loads_[second], [&](const ir::Expr& load) {
+      return load->name == all_[first].block.assignments[0].buffer && weights.reads_in_place(load);
+    });
+  }
+
+  bool has_maximum_between(int first, int second) const {
+    return std::ranges::any_of(needs_[second], [&](int need) {
+      return all_[need].block.assignments[0].reducer == ir::Reducer::kMax && needs_[need].contains(first);
+    });
+  }
+
   bool join_chain(int i) {
-    if (as_integer(all_[i].reduction[0].extent)) return false;
+    const bool is_fixed = as_integer(all_[i].reduction[0].extent).has_value();
     for (const int first : needs_[i]) {
-      if (!all_[first].is_contraction() || !join_with_links(i, group_[first])) continue;
-      // The axis has no bound worth storing, so all that reads along it must be here too.
+      if (!feeds(first, i) || (is_fixed && !has_maximum_between(first, i))) continue;
+      const int group = group_[first];
+      if (!join_with_links(i, group)) continue;
+      chains_.insert(group);
+      // The axis is not worth storing, so all that reads along it must be here too, and all that writes along it.
       for (const int user : users_[first]) {
-        if (group_[user] == kNone && user < i) join_with_links(user, group_[first]);
+        if (group_[user] == kNone && user < i) join_with_links(user, group);
+      }
+      for (const int twin : needs_[i]) {
+        if (group_[twin] == group || !feeds(twin, i) || users_[twin] != std::set{i} ||
+            members_[group_[twin]].size() > 1 || waits_for(twin, group))
+          continue;
+        members_[group_[twin]].clear();
+        join(twin, group);
       }
       return true;
     }
@@ -150,7 +176,9 @@ class Grouper {
       for (const int other : users_[operand]) {
         if (other >= i || !all_[other].is_contraction() || !same_extents(all_[i].reduction, all_[other].reduction))
           continue;
-        if (cuts_.upper_bound(other) != cuts_.upper_bound(i) || waits_for(i, group_[other])) continue;
+        if (cuts_.upper_bound(other) != cuts_.upper_bound(i) || chains_.contains(group_[other]) ||
+            waits_for(i, group_[other]))
+          continue;
         join(i, group_[other]);
         return true;
       }
@@ -179,12 +207,6 @@ class Grouper {
              return std::ranges::count(source.block.assignments, load->name, &ir::Assignment::buffer) == 0 ||
                     all_[reader].reads_in_place(load);
            });
-  }
-
-  // A chain's running pass has no place for a prologue.
-  bool is_chain(int group) const {
-    return std::ranges::any_of(
-        members_[group], [&](int i) { return all_[i].is_contraction() && !as_integer(all_[i].reduction[0].extent); });
   }
 
   bool is_final_output(int i) const {
@@ -227,7 +249,8 @@ class Grouper {
     const bool temporary = std::ranges::all_of(all_[i].block.assignments, [&](const ir::Assignment& assignment) {
       return graph_.tensors.at(assignment.buffer).role == ir::Role::kTemporary;
     });
-    if (groups.size() == 1 && temporary && !is_chain(*groups.begin())) {
+    // A chain's running pass has no place for a prologue.
+    if (groups.size() == 1 && temporary && !chains_.contains(*groups.begin())) {
       join(i, *groups.begin());
     } else {
       start_group(i);
@@ -241,7 +264,9 @@ class Grouper {
       waiting[group_[i]].erase(group_[i]);
     }
     std::map<int, int> by_start;
-    for (int group = 0; group < std::ssize(members_); ++group) by_start[*members_[group].begin()] = group;
+    for (int group = 0; group < std::ssize(members_); ++group) {
+      if (!members_[group].empty()) by_start[*members_[group].begin()] = group;
+    }
     std::vector<std::vector<int>> order;
     std::set<int> done;
     while (!by_start.empty()) {
@@ -264,6 +289,7 @@ class Grouper {
   std::vector<std::set<int>> users_;
   std::vector<int> group_;
   std::vector<std::set<int>> members_;
+  std::set<int> chains_;
 };
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace treadle::relax {
 // Decides which definitions share a kernel, by how they read each other and never by name:
 //
 //   siblings   contractions that read the same operand and not each other
-//   chains     a contraction over an axis of run-time extent, with the contraction that produced that axis
+//   chains     a contraction, with those that produced the axis that it sums over, if the extent of that axis comes
+//              at run time or a softmax lies between them
 //   epilogues  an elementwise definition, with the contraction whose result it reads in place
 //   prologues  anything else, with the only kernel that reads it
 //   outputs    elementwise results for a caller, if they are made row by row from the same temporary

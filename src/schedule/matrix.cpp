@@ -2,6 +2,7 @@
 #include <array>
 
 #include "ir/fp8.h"
+#include "schedule/padding.h"
 #include "schedule/site.h"
 #include "support/error.h"
 #include "target/instructions.h"
@@ -17,7 +18,13 @@ bool is_real_product(const ir::Assignment& assignment) {
          assignment.value->type == ir::Type::kF32;
 }
 
-bool is_bf16(const Expr& factor) { return factor->op == ir::Op::kLoad && factor->stored == ir::Type::kBF16; }
+bool is_bf16(const Expr& factor) { return is_stored_as(factor, ir::Type::kBF16); }
+
+// Weights that the kernel has just made follow the operand that they weigh.
+bool rounds_to_bf16(const ir::Kernel& kernel, const Expr& factor, const Expr& other) {
+  return is_bf16(other) && (is_bf16(factor) || (is_stored_as(factor, ir::Type::kF32) &&
+                                                kernel.buffer(unpadded(factor)->name).scope == ir::Scope::kRegister));
+}
 
 void check_product(const ir::Block& block, const Names& loops) {
   if (uses_any(block.guard, {loops.begin(), loops.end()}))
@@ -113,9 +120,9 @@ Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, in
   FreshNames fresh(kernel);
   Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));
   const std::optional<Expr> code = code_of_fp8(factor);
-  const ir::Type type = code                                                                ? ir::Type::kU8
-                        : std::ranges::all_of(assignments[assignment].value->args, is_bf16) ? ir::Type::kBF16
-                                                                                            : ir::Type::kF16;
+  const bool is_bfloat = rounds_to_bf16(kernel, factor, assignments[assignment].value->args[1 - side]);
+  const ir::Type half = is_bfloat ? ir::Type::kBF16 : ir::Type::kF16;
+  const ir::Type type = code ? ir::Type::kU8 : half;
   ir::Bindings bindings;
   ir::Definition cached{.spatial = copy_loops(axes, copy, fresh, bindings)};
   cached.block = {.name = copy,

@@ -62,7 +62,8 @@ Span unmasked_span(const Definition& peak) {
   const ir::Loop& position = peak.reduction[0];
   const Expr& value = peak.block.assignments[0].value;
   Span span{.end = position.extent};
-  if (value->op != Op::kSelect || !same(value->args[2], identity_of(Reducer::kMax, kF32))) return span;
+  if (value->op != Op::kSelect || !same(value->args[2], identity_of(peak.block.assignments[0].reducer, kF32)))
+    return span;
   for (const Expr& conjunct : conjuncts_of(value->args[0])) {
     if (conjunct->op != Op::kLess || conjunct->args[0]->type != ir::Type::kI32) continue;
     // It holds where this is positive.
@@ -79,6 +80,18 @@ Span unmasked_span(const Definition& peak) {
   return span;
 }
 
+// Of a sum of weight[row, position] * rest, the sum of the weights alone. The row is all axes but the last.
+std::optional<Definition> weights_of(Definition sum) {
+  ir::Assignment& assignment = sum.block.assignments[0];
+  if (!is_simple_reduction(sum, Reducer::kSum) || !sum.is_contraction() || !same(assignment.initial, 0.0F) ||
+      uses(assignment.value->args[0], sum.spatial.back().name()))
+    return {};
+  assignment.value = Expr(assignment.value->args[0]);
+  sum.spatial.pop_back();
+  return sum;
+}
+
+// `peak` is the maximum of a softmax, or else a sum of plain weights.
 class Rewriter {
  public:
   Rewriter(ir::Kernel& kernel, Definition peak, int64_t tile)
@@ -88,29 +101,14 @@ class Rewriter {
         length_(unmasked_span(peak_).end),
         first_step_(unmasked_span(peak_).first / tile),
         pass_(ir::make_loop(fresh_(peak_.block.name + ".step"), ceil_div(length_, tile) - first_step_)) {
-    const Name& peak_name = peak_.block.assignments[0].buffer;
-    const Name before = declare(kernel, "before", shape_of(peak_.spatial));
-    fade_ = declare(kernel, "fade", shape_of(peak_.spatial));
-    std::vector<int64_t> shape = shape_of(peak_.spatial);
-    shape.push_back(tile);
-    weights_ = declare(kernel, "weights", shape);
-
-    // Finite, so that a row whose first steps are all masked never subtracts infinity from itself.
-    const Expr lowest = max(peak_.block.assignments[0].initial, std::numeric_limits<float>::lowest());
-    starts_.push_back(over(peak_, peak_name + ".start", peak_name, lowest));
-    const std::vector<Expr> row = variables_of(peak_.spatial);
-    const Expr current = load(peak_name, kF32, row);
-    pass_.body.push_back(over(peak_, before, before, current));
-
-    Definition step = peak_;
-    const Expr position = enter_step(step);
-    Expr& value = step.block.assignments[0].value;
-    value = select(position < length_, value, identity_of(Reducer::kMax, kF32));
-    pass_.body.push_back(step.statement());
-
+    if (peak_.block.assignments[0].reducer == Reducer::kMax) {
+      weigh_by_softmax(kernel);
+      return;
+    }
+    declare_weights(kernel);
+    Definition step = masked_step();
     step.spatial.push_back(step.reduction[0]);
-    pass_.body.push_back(over(step, weights_, weights_, exp(value - current)));
-    pass_.body.push_back(over(peak_, fade_, fade_, exp(load(before, kF32, row) - current)));
+    pass_.body.push_back(over(step, weights_, weights_, step.block.assignments[0].value));
   }
 
   void add(WeightedSum sum) {
@@ -118,8 +116,10 @@ class Rewriter {
     ir::Assignment& assignment = step.block.assignments[0];
     const Name& name = assignment.buffer;
     starts_.push_back(over(step, name + ".start", name, 0.0F));
-    pass_.body.push_back(
-        over(step, name + ".fade", name, load(name, kF32, assignment.indices) * load(fade_, kF32, sum.row)));
+    if (!fade_.empty()) {
+      pass_.body.push_back(
+          over(step, name + ".fade", name, load(name, kF32, assignment.indices) * load(fade_, kF32, sum.row)));
+    }
     assignment.value = sum.rest;
     const Expr position = enter_step(step);
     // Past the end the weight is 0, but the rest may be a NaN.
@@ -137,6 +137,43 @@ class Rewriter {
   }
 
  private:
+  void weigh_by_softmax(ir::Kernel& kernel) {
+    const Name& peak_name = peak_.block.assignments[0].buffer;
+    const Name before = declare(kernel, "before", shape_of(peak_.spatial));
+    fade_ = declare(kernel, "fade", shape_of(peak_.spatial));
+    declare_weights(kernel);
+
+    // Finite, so that a row whose first steps are all masked never subtracts infinity from itself.
+    const Expr lowest = max(peak_.block.assignments[0].initial, std::numeric_limits<float>::lowest());
+    starts_.push_back(over(peak_, peak_name + ".start", peak_name, lowest));
+    const std::vector<Expr> row = variables_of(peak_.spatial);
+    const Expr current = load(peak_name, kF32, row);
+    pass_.body.push_back(over(peak_, before, before, current));
+
+    Definition step = masked_step();
+    const Expr value = step.block.assignments[0].value;
+    pass_.body.push_back(step.statement());
+
+    step.spatial.push_back(step.reduction[0]);
+    pass_.body.push_back(over(step, weights_, weights_, exp(value - current)));
+    pass_.body.push_back(over(peak_, fade_, fade_, exp(load(before, kF32, row) - current)));
+  }
+
+  void declare_weights(ir::Kernel& kernel) {
+    std::vector<int64_t> shape = shape_of(peak_.spatial);
+    shape.push_back(tile_);
+    weights_ = declare(kernel, "weights", shape);
+  }
+
+  // One step of `peak_`, to which the positions past the end add nothing.
+  Definition masked_step() const {
+    Definition step = peak_;
+    const Expr position = enter_step(step);
+    ir::Assignment& assignment = step.block.assignments[0];
+    assignment.value = select(position < length_, assignment.value, identity_of(assignment.reducer, kF32));
+    return step;
+  }
+
   Name declare(ir::Kernel& kernel, const Name& wanted, std::vector<int64_t> shape) {
     kernel.buffers.push_back({fresh_(wanted), kF32, std::move(shape), ir::Scope::kRegister});
     return pass_.locals.emplace_back(kernel.buffers.back().name);
@@ -199,19 +236,32 @@ Names rfactor_online(ir::Kernel& kernel, const Name& block, int64_t parts, int64
 
 Names online(ir::Kernel& kernel, const Name& block, int64_t tile) {
   const auto [site, peak] = find_definition(kernel, block, "online");
-  if (!is_simple_reduction(peak, Reducer::kMax)) fail("online: block ", block, " is not one maximum over one loop");
+  const std::optional<Definition> weights = weights_of(peak);
+  if (!weights && !is_simple_reduction(peak, Reducer::kMax))
+    fail("online: block ", block, " is not one maximum over one loop, nor one weighted sum");
   if (tile < 1) fail("online: block ", block, " cannot go in steps of ", tile);
   if (site.nest.empty()) fail("online: block ", block, " must first be placed in a tile, with compute_at");
   for (const ir::Loop& row : peak.spatial) {
     if (uses(peak.reduction[0].extent, row.name()))
       fail("online: the length of block ", block, " differs along loop ", row.name());
   }
-  Rewriter rewriter(kernel, peak, tile);
+  Rewriter rewriter(kernel, weights.value_or(peak), tile);
+  if (weights) {
+    rewriter.add({peak, variables_of(weights->spatial), peak.block.assignments[0].value->args[1]});
+    return rewriter.finish(site);
+  }
+  std::set<Name> running;
   const Site next{site.body, site.index + 1};
   int sums = 0;
   for (; next.index < next.body->size(); ++sums) {
     auto sum = match_sum(next.statement(), peak);
     if (!sum) break;
+    for (const Expr& load : loads_in(sum->rest)) {
+      if (running.contains(load->name))
+        fail("online: block ", sum->definition.block.name, " reads the unfinished sum ", load->name,
+             "; divide by it afterwards");
+    }
+    running.insert(sum->definition.block.assignments[0].buffer);
     rewriter.add(std::move(*sum));
     next.erase();
   }

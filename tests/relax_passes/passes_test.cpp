@@ -111,6 +111,25 @@ TEST(Fuse, ElementwiseStepsBecomeOneFormulaUnlessAProductWouldRepeatThem) {
   }
 }
 
+TEST(Fuse, ProductsOverAFixedLengthAreAChainOnlyAcrossASoftmax) {
+  for (const bool has_softmax : {false, true}) {
+    Sample s({4, 4});
+    const Tensor x = s.input(8);
+    const ir::Expr rows = s.graph.count;
+    const auto sum = ir::Reducer::kSum;
+    const Tensor scores =
+        s.graph.reduce("scores", sum, {rows, 4, 8}, [&](Axes i) { return x(i[0], i[2]) * x(i[1], i[2]); });
+    ir::Formula weight = [&](Axes i) { return scores(i[0], i[2]); };
+    if (has_softmax) {
+      const Tensor peak =
+          s.graph.reduce("peak", ir::Reducer::kMax, {rows, 4}, [&](Axes i) { return scores(i[0], i[1]); });
+      weight = [=](Axes i) { return exp(scores(i[0], i[2]) - peak(i[0])); };
+    }
+    s.finish(s.graph.reduce("mixed", sum, {rows, 8, 4}, [&](Axes i) { return weight(i) * x(i[2], i[1]); }));
+    EXPECT_EQ(products_in(relax::fuse(s.graph)), has_softmax ? std::vector({2}) : std::vector({1, 1}));
+  }
+}
+
 std::vector<std::string> blocks_of(const ir::Graph& graph) {
   std::vector<std::string> names;
   for (const ir::Definition& definition : graph.definitions) names.push_back(ir::hint_of(definition.block.name));

@@ -81,7 +81,7 @@ TEST(Rules, EveryCandidateOfAChain) {
 
 TEST(Rules, EveryCandidateOnMatrixInstructions) {
   for (const bool attends : {false, true}) {
-    Sample s({32, 3});
+    Sample s(attends ? Tokens{128, 18} : Tokens{32, 3});
     s.graph.operand_type = ir::Type::kF16;
     s.finish(attends ? s.attend({1, 1, 32, {40}}, 4) : s.linear(s.input(256), *ops::find_format("q4_0"), 21));
     try_every_candidate(s, 4e-3, {{"the interpreter for sm_80", target::targets_named("cuda:sm_80")[0]}});

@@ -5,21 +5,46 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/rewrite.h"
 #include "schedule/rules/rules.h"
 #include "support/arithmetic.h"
 
 namespace treadle::schedule {
 namespace {
 
+bool has_softmax(const Scheduler& s, const Chain& chain) {
+  return s.block(chain.peak).assignments[0].reducer == ir::Reducer::kMax && s.readers(chain.scores).size() == 3 &&
+         !s.reads(chain.mixed).contains(s.block(chain.total).assignments[0].buffer) &&
+         (chain.state_output.empty() ||
+          (s.axes(chain.state_output).reduction.empty() &&
+           same_extents(s.definition(chain.state_output).spatial, s.definition(chain.peak).spatial)));
+}
+
+// Whether the scores reach the second contraction only through a first factor that serves all columns.
+bool has_plain_weights(const Scheduler& s, const Chain& chain) {
+  const ir::Definition mixed = s.definition(chain.mixed);
+  const std::vector<ir::Expr>& factors = mixed.block.assignments[0].value->args;
+  const std::set<Name> scores = s.writes(chain.scores);
+  return s.readers(chain.scores) == Names{chain.mixed} && mixed.block.assignments.size() == 1 &&
+         !uses(factors[0], mixed.spatial.back().name()) &&
+         std::ranges::none_of(loads_in(factors[1]), [&](const ir::Expr& load) { return scores.contains(load->name); });
+}
+
 std::optional<Chain> match_chain(const Scheduler& s) {
   const Names blocks = s.root_blocks();
-  if (blocks.size() != 5) return {};
-  Chain chain{blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]};
-  if (!s.definition(chain.mixed).is_contraction()) std::swap(chain.total, chain.mixed);
+  Chain chain;
+  if (blocks.size() == 3) {
+    chain = {.scores = blocks[0], .mixed = blocks[1], .output = blocks[2]};
+  } else if (blocks.size() == 5 || blocks.size() == 6) {
+    chain = {blocks[0], blocks[1], blocks[2], blocks[3], blocks.back(), blocks.size() == 6 ? blocks[4] : ""};
+    if (!s.definition(chain.mixed).is_contraction()) std::swap(chain.total, chain.mixed);
+  } else {
+    return {};
+  }
   const bool fits = s.definition(chain.scores).is_contraction() && s.definition(chain.mixed).is_contraction() &&
-                    s.block(chain.peak).assignments[0].reducer == ir::Reducer::kMax &&
-                    s.readers(chain.scores).size() == 3 && s.axes(chain.output).reduction.empty() &&
-                    same_extents(s.definition(chain.output).spatial, s.definition(chain.mixed).spatial);
+                    s.axes(chain.mixed).spatial.size() > 1 && s.axes(chain.output).reduction.empty() &&
+                    same_extents(s.definition(chain.output).spatial, s.definition(chain.mixed).spatial) &&
+                    (chain.peak.empty() ? has_plain_weights(s, chain) : has_softmax(s, chain));
   return fits ? std::optional(chain) : std::nullopt;
 }
 
@@ -49,7 +74,8 @@ class ChainRule {
     width_ = s.extent(output.spatial.back());
     depth_ = s.extent(s.axes(chain_.scores).reduction);
     rank_ = output.spatial.size() - 1;
-    budget_ = s->choose("chain.rows", {1, 2, 4, 8, 16}, gpu_ ? rows_on_gpu() : s.target.vector_registers * 3 / 8);
+    budget_ = s->choose("chain.rows", {1, 2, 4, 8, 16},
+                        gpu_ ? rows_on_gpu() : s.target.vector_registers * 3 / 8 / std::ssize(s.writes(chain_.scores)));
     if (gpu_) {
       // Each row takes registers, which shorter steps and more lanes on a score give back.
       const std::vector<int64_t> rows = row_tile(s, chain_, budget_);
@@ -73,7 +99,7 @@ class ChainRule {
     if (has_few_sequences && cut_into_parts(s_, chain_, group_count(s_, chain_, rows), tile_, kMostParts)) ++rank_;
     std::map<Name, Axes> outputs;
     const Name group = make_groups(s_, chain_, row_tile(s_, chain_, budget_), outputs);
-    const Names pass = s_->online(chain_.peak, tile_);
+    const Names pass = s_->online(chain_.lead(), tile_);
     s_->compute_full_tile_at(chain_.scores, pass[0]);
 
     for (const Name& block : s_.blocks_in(group)) {
@@ -141,8 +167,12 @@ class ChainRule {
     s_.to_lanes(lane, position_lanes_);
   }
 
+  void share_scores() {
+    for (const Name& buffer : s_.writes(chain_.scores)) s_->set_scope(buffer, ir::Scope::kShared);
+  }
+
   void scores_on_cpu(const Axes& axes) {
-    s_->set_scope(chain_.scores, ir::Scope::kShared);
+    share_scores();
     const Name store = s_->cache_write(chain_.scores);
     const Axes out = s_.axes(store);
     const Names j = s_->split(out.spatial.back(), {2, s_.lanes()});
@@ -158,7 +188,7 @@ class ChainRule {
   }
 
   void scores_on_gpu(const Axes& axes) {
-    s_->set_scope(chain_.scores, ir::Scope::kShared);
+    share_scores();
     const int64_t run = std::gcd<int64_t>(depth_, 8);
     const int64_t lanes = std::min({s_.lanes(), power_of_two_above(depth_ / run),
                                     s_->choose("chain.depth_lanes", {1, 2, 4, 8, 16}, crowded_ ? 16 : 4)});

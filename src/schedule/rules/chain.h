@@ -1,5 +1,6 @@
 // scores = first contraction; peak = their maximum along one axis; sums of exp(score - peak), alone and times a
-// second operand; an output that combines the sums.
+// second operand; an output that combines the sums. A chain without a softmax has no peak and no total: any function of
+// the scores weighs the second operand. The scores may be several sums of one shape.
 #pragma once
 
 #include <map>
@@ -16,7 +17,10 @@ struct Chain {
   Name total;
   Name mixed;
   Name output;
-  Name state_output;  // of a part of the pass: it stores the peak and the total
+  Name state_output;  // if any: it stores what comes of the peak and the total
+
+  // The block that `online` takes.
+  const Name& lead() const { return peak.empty() ? mixed : peak; }
 };
 
 // Whether the second operand and the length stay the same along that axis of the rows.
@@ -33,7 +37,7 @@ bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, in
 // loops that are left of each block that stores.
 Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs);
 
-// Returns false, and changes nothing, unless the operands are f16 and the shapes fit the target's instruction.
+// Returns false, and changes nothing, unless the operands are f16 or bf16 and the shapes fit the target's instruction.
 bool schedule_chain_on_matrix_cores(Scheduler& s, const Chain& chain);
 
 }  // namespace treadle::schedule

@@ -33,8 +33,9 @@ void combine_parts(Scheduler& s, const Chain& blocks, int64_t parts) {
 bool rows_share_operands(const Scheduler& s, const Chain& chain, size_t axis) {
   const ir::Definition mixed = s.definition(chain.mixed);
   const Name& name = mixed.spatial[axis].name();
+  const ir::Expr& term = mixed.block.assignments[0].value;
   return !uses(mixed.reduction[0].extent, name) &&
-         std::ranges::none_of(factors_of(mixed.block.assignments[0].value),
+         std::ranges::none_of(factors_of(chain.peak.empty() ? term->args[1] : term),
                               [&](const ir::Expr& factor) { return factor->op != ir::Op::kExp && uses(factor, name); });
 }
 
@@ -47,6 +48,7 @@ int64_t group_count(const Scheduler& s, const Chain& chain, const std::vector<in
 
 bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts) {
   if (!s.target.is_gpu() || s.extent(s.axes(chain.mixed).reduction) < kLongPass) return false;
+  if (chain.peak.empty() || !chain.state_output.empty()) return false;
   const int64_t fit = std::min(power_of_two_above(ceil_div(s.target.compute_units * 3 / 2, groups)), most_parts);
   const int64_t parts = s->choose("chain.parts", {1, 2, 4, 8, 16, 32, 64, 128}, fit);
   if (parts == 1) return false;
@@ -64,17 +66,21 @@ Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& t
     if (block.empty()) continue;
     Names& inner = outputs[block].spatial = s.axes(block).spatial;
     Names outer;
-    for (size_t i = 0; i < tile.size(); ++i) {
+    for (size_t i = 0; i < std::min(tile.size(), inner.size()); ++i) {
       const Names parts = s->split(inner[i], {tile[i]});
       // The first axis varies fastest, so that neighbouring groups read the same operands.
-      outer.insert(outer.begin(), parts[0]);
+      // The state has no columns. Their one turn goes last, so that both blocks find a group's rows alike.
+      const bool is_extra = !chain.state_output.empty() && block == chain.output && i + 1 == inner.size();
+      outer.insert(is_extra ? outer.end() : outer.begin(), parts[0]);
       inner[i] = parts[1];
     }
     s->reorder(outer + inner);
     group = group.empty() ? s->fuse(outer) : s->merge(group, s->fuse(outer));
   }
   s->parallel(group);
-  for (const Name& block : {chain.mixed, chain.total, chain.peak}) s->compute_full_tile_at(block, group);
+  for (const Name& block : {chain.mixed, chain.total, chain.peak}) {
+    if (!block.empty()) s->compute_full_tile_at(block, group);
+  }
   return group;
 }
 
