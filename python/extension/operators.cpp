@@ -46,6 +46,11 @@ bool wants_gradient(nb::handle tensor) {
   return nb::getattr(tensor, kName, Py_False).is(Py_True);
 }
 
+void note_write(nb::handle tensor) {
+  static const nb::handle kNote = nb::object(nb::module_::import_("treadle._frameworks").attr("note_write")).release();
+  kNote(tensor);
+}
+
 void run(const operators::Request& request, const Framework& framework) {
   const std::shared_ptr<lang::Machine> machine = lang::Inside::of(device_of(request.device()));
   operators::Library& library = libraries().try_emplace(machine.get(), machine).first->second;
@@ -85,9 +90,7 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
   std::array<const DLTensor*, kMostParameters> tensors{};
   std::array<double, kMostOptions> numbers{};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (!objects[i].is_none())
-      borrowed[i] = {objects[i], parameters[i].name,
-                     parameters[i].use == Use::kOutput || parameters[i].use == Use::kUpdated};
+    if (!objects[i].is_none()) borrowed[i] = {objects[i], parameters[i].name, parameters[i].is_written()};
     tensors[i] = borrowed[i].get();
   }
   for (size_t i = 0; i < options.size(); ++i) numbers[i] = option_of(definition, definition.options[i], options[i]);
@@ -107,6 +110,9 @@ nb::object call(const operators::Operator& definition, const nb::tuple& objects,
     }
   }
   run(request, framework);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].is_written() && !objects[i].is_none()) note_write(objects[i]);
+  }
   if (count <= 1) return count == 0 ? nb::none() : results[0];
   nb::list all;
   for (const nb::object& result : std::span(results).first(count)) all.append(result);
@@ -127,8 +133,7 @@ void bind_operators(nb::module_& module) {
       .def_prop_ro("written",
                    [](const Handle& self) {
                      nb::list all;
-                     for (const operators::Parameter& each : self.definition->parameters)
-                       all.append(each.use == Use::kOutput || each.use == Use::kUpdated);
+                     for (const operators::Parameter& each : self.definition->parameters) all.append(each.is_written());
                      return all;
                    })
       .def("run", [](const Handle& self, const nb::tuple& tensors,

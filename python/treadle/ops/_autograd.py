@@ -6,7 +6,7 @@ import torch
 
 from treadle._core import Operator
 from treadle._errors import ArgumentError, Error
-from treadle.ops._gradients import BACKWARDS, Call
+from treadle.ops._gradients import BACKWARDS, READS_RESULTS, Call
 
 
 class Function(torch.autograd.Function):
@@ -15,7 +15,8 @@ class Function(torch.autograd.Function):
         result = operator.run(tensors, options)
         context.operator, context.options = operator, options
         if operator.name in BACKWARDS:
-            context.save_for_backward(*tensors, *(result if isinstance(result, tuple) else [result]))
+            results = result if isinstance(result, tuple) else (result,)
+            context.save_for_backward(*tensors, *(results if operator.name in READS_RESULTS else ()))
         return result
 
     @staticmethod
@@ -35,4 +36,6 @@ def apply(operator: Operator, tensors: tuple[Any, ...], options: tuple[object, .
         return operator.run(tensors, options)
     if any(tensor is not None and written for tensor, written in zip(tensors, operator.written, strict=True)):
         raise ArgumentError(f"{operator.name}: autograd cannot follow a write to a given tensor; use torch.no_grad()")
+    if not all(tensor is None or isinstance(tensor, torch.Tensor) for tensor in tensors):
+        raise ArgumentError(f"{operator.name}: autograd needs PyTorch's tensors throughout; use torch.no_grad()")
     return Function.apply(operator, options, *tensors)
