@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times treadle.ops beside PyTorch on a GPU, and checks each result against PyTorch's.
 
-Both sides are captured in a graph, so the host's time is left out; the last rows give ours. Operands that are smaller than
-the GPU's cache come in several copies where a real model would find them cold.
+Both sides are captured in a graph, so the host's time is left out; the last rows give ours. The int4 weights come in
+several copies, so that they are as cold as in a real model.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.integrations.moe import grouped_mm_experts_forward
 from transformers.models.deepseek_v2.modeling_deepseek_v2 import DeepseekV2Experts
+
 from treadle import ops
 
 Call = Callable[[], Any]

@@ -9,8 +9,8 @@ import time
 import traceback
 
 import torch
-import treadle
 
+import treadle
 from op_cases import CASES
 from op_cases.trial import Trial
 
