@@ -203,9 +203,7 @@ def show_host_times() -> None:
         ("rms_norm", lambda: ops.rms_norm(x, weight), lambda: functional.rms_norm(x, [4096], weight)),
         ("gemm", lambda: ops.gemm(x, matrix), lambda: functional.linear(x, matrix)),
     ]:
-        print(
-            f"| the host's time for a cached `{name}` | {host_microseconds(ours):.1f} | {host_microseconds(peer):.1f} | |"
-        )
+        print(f"| the host, a cached `{name}` | {host_microseconds(ours):.1f} | {host_microseconds(peer):.1f} | |")
 
 
 def main() -> None:
