@@ -90,6 +90,9 @@ Expr paired(const Expr& low, const Expr& high, const Expr& zero = {}) {
     if (same(a, b) && low->integer == 0 && high->integer == 1) return a;
     return (low->integer == 0 ? a & kLowHalf : a >> 16) | (high->integer == 0 ? b << 16 : b & kHighHalf);
   }
+  if (zero && low->op == Op::kToFloat && high->op == Op::kToFloat) {
+    if (Expr codes = whole_halves(low->args[0], high->args[0], zero)) return codes;
+  }
   const auto is_scaled_integer = [](const Expr& value) {
     return value->op == Op::kMul && value->args[0]->op == Op::kToFloat;
   };

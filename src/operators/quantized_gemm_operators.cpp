@@ -74,6 +74,10 @@ void scaled_gemm(Builder& b) {
         "input", {b.extent('M'), depth}, [&](Axes i) { return x(i[0], i[1]); },
         by_token ? ir::Type::kF16 : ir::Type::kF32);
     product = ops::linear(b.graph, "product", input, weight);
+  } else if (b.most('M') == 1 && is_fp8) {
+    // Decoded once, and not for each row of the weight.
+    const Tensor input = b.graph.compute("input", {1, depth}, [&](Axes i) { return x(i[0], i[1]); });
+    product = ops::linear(b.graph, "product", input, weight);
   } else {
     product = b.graph.reduce("product", ir::Reducer::kSum, {b.extent('M'), weight.rows, depth},
                              [&](Axes i) { return x(i[0], i[2]) * weight.at(b.graph, i[1], i[2]); });

@@ -248,8 +248,7 @@ bool schedule_contractions(Scheduler& s) {
   const bool staged = can_stage && s->choose("gpu.stage_prologue", {0, 1}, 1) == 1;
   if (!staged) schedule_rows(s, before);
   if (reading != Reading::kAsPacked) {
-    for (const Product& product : products)
-      reading == Reading::kInTiles ? schedule_in_tiles(s, product) : schedule_along_depth(s, product);
+    for (const Product& product : products) schedule_strided(s, product, reading);
   } else if (s.target.is_gpu() && !on_matrix_cores) {
     schedule_all_on_gpu(s, products, rows, staged && !before.empty());
   } else {

@@ -47,6 +47,7 @@ struct Copy {
   Name name;
   bool is_of_rows = false;
   bool along_side = false;  // whether its source runs along the tokens or rows, and not along k
+  bool gathers = false;     // whether that run has breaks, as the pixels of an image have
 };
 
 std::vector<Copy> stage(Scheduler& s, const Product& product, int64_t depth) {
@@ -56,8 +57,10 @@ std::vector<Copy> stage(Scheduler& s, const Product& product, int64_t depth) {
     const Names loops = s.axes(name).spatial;
     const Name& side = loops[loops.size() - 2];
     const auto is_read_by_row = [&](const Expr& load) { return load->name == name && uses(load, row); };
-    copies.push_back({name, std::ranges::any_of(s.definition(product.sum).loads(), is_read_by_row),
-                      runs_along(place_read_by(s, s.block(name).assignments[0].value, side, loops.back()), side)});
+    const Expr place = place_read_by(s, s.block(name).assignments[0].value, side, loops.back());
+    const bool along_side = runs_along(place, side);
+    copies.push_back({name, std::ranges::any_of(s.definition(product.sum).loads(), is_read_by_row), along_side,
+                      along_side && !stride_in(place, side)});
   }
   return copies;
 }
@@ -92,39 +95,89 @@ std::pair<Name, Name> tile_output(Scheduler& s, const Product& product, int64_t 
   return {t[1], n[1]};
 }
 
-// A step's copies stay in the second-level cache, and a panel of them in the first, while registers hold its sums.
-void tile_on_cpu(Scheduler& s, const Product& product) {
-  const int64_t lanes = s.lanes();
-  const Roles whole = roles_of(s, product.sum);
-  const int64_t sums = sum_count(s, product);
-  const int64_t panel = lanes * std::min<int64_t>(ceil_div(s.extent(whole.row), lanes), sums == 1 ? 2 : 1);
-  const int64_t fit = std::max<int64_t>(s.target.vector_registers * 3 / 4 * lanes / (panel * sums), 1);
-  const auto even_share = [](int64_t extent, int64_t most, int64_t unit) {
-    return round_up(ceil_div(extent, ceil_div(extent, most)), unit);
-  };
-  const int64_t together = even_share(s.extent(whole.token), fit, 1);
-  const int64_t most_tokens =
-      s->choose("tile.tokens", {24, 48, 96, 144, 192}, has_uneven_tokens(s, product) ? 48 : 144);
-  const int64_t tokens = even_share(s.extent(whole.token), most_tokens, together);
-  const int64_t rows = even_share(s.extent(whole.row), s->choose("tile.rows", {64, 128, 256}, 128), panel);
-  const int64_t depth = has_fixed_depth(s, product)
-                            ? even_share(s.extent(whole.depth), s->choose("tile.depth", {64, 128, 256}, 256), lanes)
-                            : 64;
+// Of tiles that cover `extent` with little left over.
+int64_t even_share(int64_t extent, int64_t most, int64_t unit) {
+  return round_up(ceil_div(extent, ceil_div(extent, most)), unit);
+}
 
-  const std::vector<Copy> copies = stage(s, product, depth);
-  s.to_lanes(s->split(tile_output(s, product, tokens, rows).second, {lanes})[1]);
+// The sums that a CPU's registers hold: a panel of rows for a few tokens.
+struct Patch {
+  int64_t tokens = 1;
+  int64_t rows = 1;
+};
+
+Patch choose_patch(const Scheduler& s, const Product& product) {
   const Roles r = roles_of(s, product.sum);
-  const Names t = s->split(r.token, {together});
-  const Names n = s->split(r.row, {panel / lanes, lanes});
+  const int64_t fit = std::max<int64_t>(s.target.vector_registers * 3 / 4 / sum_count(s, product), 2);
+  const int64_t vectors = std::min(ceil_div(s.extent(r.row), s.lanes()),
+                                   s.extent(r.token) == 1 ? std::min<int64_t>(fit, 4) : int64_t{2});
+  return {even_share(s.extent(r.token), fit / vectors, 1), vectors * s.lanes()};
+}
+
+// Goes through a tile's patches for each `depth` terms. Returns the loop over those steps.
+Name multiply_patches(Scheduler& s, const Product& product, const Patch& patch, const Patch& tile, int64_t depth) {
+  s.to_lanes(s->split(tile_output(s, product, tile.tokens, tile.rows).second, {s.lanes()})[1]);
+  const Roles r = roles_of(s, product.sum);
+  const Names t = s->split(r.token, {patch.tokens});
+  const Names n = s->split(r.row, {patch.rows / s.lanes(), s.lanes()});
   const Names k = s->split(r.depth, {depth});
   s->reorder({k[0], n[0], t[0], k[1], t[1], n[1], n[2]});
   s->unroll(r.batch + Names{t[1], n[1]});
   s.to_lanes(n[2]);
+  return k[0];
+}
+
+void schedule_along_depth(Scheduler& s, const Product& product) {
+  const Roles out = roles_of(s, product.output);
+  const int64_t lanes = s.lanes();
+  const int64_t tokens = std::min(token_count(s, product), s->choose("cpu.tokens", {1, 2, 3, 4, 6, 8, 12}, 4));
+  const int64_t fit = s.target.vector_registers * 3 / 4 / (tokens * sum_count(s, product));
+  const int64_t rows = std::min(s.extent(out.row), std::clamp<int64_t>(fit, 1, 4));
+  const Names t = s->split(out.token, {tokens});
+  const Names n = s->split(out.row, {std::min<int64_t>(ceil_div(s.extent(out.row), rows), 8), rows});
+  s->reorder({n[0], t[0], n[1], t[1], n[2]});
+  s->parallel(s->fuse(out.batch + Names{n[0]}));
+
+  s->compute_full_tile_at(product.sum, n[1]);
+  const Roles r = roles_of(s, product.sum);
+  // Codes share their scales.
+  const int64_t vectors = narrowest_operand_bits(s, product.sum) <= 8 ? std::max<int64_t>(32 / lanes, 1) : 1;
+  const Names k = s->split(r.depth, {divisor_up_to(ceil_div(s.extent(r.depth), lanes), vectors), lanes});
+  const Names unrolled = Names{k[1]} + r.batch + Names{r.token, r.row};
+  s->reorder(Names{k[0]} + unrolled + Names{k[2]});
+  s->unroll(unrolled);
+  s.reduce_across_lanes(k[2]);
+}
+
+// Short steps over long runs of rows, which the processor sees coming.
+void schedule_along_rows(Scheduler& s, const Product& product) {
+  const Roles r = roles_of(s, product.sum);
+  const Patch patch = choose_patch(s, product);
+  const int64_t most = std::clamp<int64_t>(s.extent(r.row) / s.target.compute_units, 128, 1024);
+  multiply_patches(s, product, patch, {patch.tokens, even_share(s.extent(r.row), most, patch.rows)},
+                   divisor_up_to(s.extent(r.depth), 8));
+}
+
+// A step's copies stay in the second-level cache, and a panel of them in the first.
+void tile_on_cpu(Scheduler& s, const Product& product) {
+  const Roles r = roles_of(s, product.sum);
+  const Patch patch = choose_patch(s, product);
+  const int64_t tokens = s->choose("tile.tokens", {24, 48, 96, 192}, has_uneven_tokens(s, product) ? 48 : 96);
+  const Patch tile = {even_share(s.extent(r.token), tokens, patch.tokens),
+                      even_share(s.extent(r.row), s->choose("tile.rows", {64, 128, 256}, 128), patch.rows)};
+  const int64_t depth = has_fixed_depth(s, product)
+                            ? even_share(s.extent(r.depth), s->choose("tile.depth", {64, 128, 256}, 256), s.lanes())
+                            : 64;
+  const std::vector<Copy> copies = stage(s, product, depth);
+  const Name step = multiply_patches(s, product, patch, tile, depth);
   for (const Copy& copy : copies) {
     // Tokens are only broadcast, so they may lie as their source does.
-    const int64_t width = copy.is_of_rows ? panel : copy.along_side ? tokens : 1;
-    const Names loops = place_copy(s, copy, k[0], width, width);
-    s.to_lanes(s->split(loops.back(), {std::gcd(lanes, s.extent(loops.back()))})[1]);
+    const int64_t width = copy.is_of_rows ? patch.rows : copy.along_side ? tile.tokens : 1;
+    const Names loops = place_copy(s, copy, step, width, width);
+    const Names parts = s->split(loops.back(), {std::gcd(s.lanes(), s.extent(loops.back()))});
+    // Then the lanes' share of the index is worked out once.
+    if (copy.gathers) s->reorder({parts[0], loops[loops.size() - 2]});
+    s.to_lanes(parts[1]);
   }
 }
 
@@ -180,7 +233,7 @@ Reading reading_of(const Scheduler& s, const Product& product) {
   if (runs_along(place, r.depth) && !runs_along(place, r.row))
     return is_gpu ? Reading::kAsPacked : Reading::kAlongDepth;
   const bool fills_vectors = !is_gpu && place && stride_in(place, r.row) == 1 && s.extent(r.row) % s.lanes() == 0;
-  return fills_vectors && weight->op == ir::Op::kLoad ? Reading::kAsPacked : Reading::kInTiles;
+  return fills_vectors ? Reading::kAlongRows : Reading::kInTiles;
 }
 
 }  // namespace
@@ -209,29 +262,9 @@ Reading choose_reading(const Scheduler& s, std::span<const Product> products) {
   return reading;
 }
 
-void schedule_along_depth(Scheduler& s, const Product& product) {
-  const Roles out = roles_of(s, product.output);
-  const int64_t lanes = s.lanes();
-  const int64_t tokens = std::min(token_count(s, product), s->choose("cpu.tokens", {1, 2, 3, 4, 6, 8, 12}, 4));
-  const int64_t fit = s.target.vector_registers * 3 / 4 / (tokens * sum_count(s, product));
-  const int64_t rows = std::min(s.extent(out.row), std::clamp<int64_t>(fit, 1, 4));
-  const Names t = s->split(out.token, {tokens});
-  const Names n = s->split(out.row, {std::min<int64_t>(ceil_div(s.extent(out.row), rows), 8), rows});
-  s->reorder({n[0], t[0], n[1], t[1], n[2]});
-  s->parallel(s->fuse(out.batch + Names{n[0]}));
-
-  s->compute_full_tile_at(product.sum, n[1]);
-  const Roles r = roles_of(s, product.sum);
-  // Codes share their scales.
-  const int64_t vectors = narrowest_operand_bits(s, product.sum) <= 8 ? std::max<int64_t>(32 / lanes, 1) : 1;
-  const Names k = s->split(r.depth, {divisor_up_to(ceil_div(s.extent(r.depth), lanes), vectors), lanes});
-  const Names unrolled = Names{k[1]} + r.batch + Names{r.token, r.row};
-  s->reorder(Names{k[0]} + unrolled + Names{k[2]});
-  s->unroll(unrolled);
-  s.reduce_across_lanes(k[2]);
-}
-
-void schedule_in_tiles(Scheduler& s, const Product& product) {
+void schedule_strided(Scheduler& s, const Product& product, Reading reading) {
+  if (reading == Reading::kAlongDepth) return schedule_along_depth(s, product);
+  if (reading == Reading::kAlongRows) return schedule_along_rows(s, product);
   s.target.is_gpu() ? tile_on_gpu(s, product) : tile_on_cpu(s, product);
 }
 

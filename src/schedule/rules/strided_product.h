@@ -8,6 +8,7 @@ namespace treadle::schedule {
 enum class Reading : uint8_t {
   kAsPacked,    // the schedules for packed weights suit it as it lies
   kAlongDepth,  // on a CPU, a vector's lanes share the k axis of a few rows
+  kAlongRows,   // on a CPU, they hold neighbouring rows
   kInTiles,     // both operands are copied a tile at a time, in the order in which they are multiplied
 };
 
@@ -16,8 +17,7 @@ bool is_strided(const Scheduler& s, const Product& product);
 // One that suits them all.
 Reading choose_reading(const Scheduler& s, std::span<const Product> products);
 
-void schedule_along_depth(Scheduler& s, const Product& product);
-// The sum's length may be known only at run time.
-void schedule_in_tiles(Scheduler& s, const Product& product);
+// In any other way than as packed. In tiles, the length of the sum may be known only at run time.
+void schedule_strided(Scheduler& s, const Product& product, Reading reading);
 
 }  // namespace treadle::schedule
