@@ -52,7 +52,7 @@ std::vector<Limits> by_images(const Request& request, const target::Target& /*ta
 }
 
 void allow_halves(Builder& b) {
-  if (b.request.is("weight", "float16") && has_half_instructions(b.target)) b.graph.operand_type = ir::Type::kF16;
+  if (!b.request.is("weight", "float32") && has_half_instructions(b.target)) b.graph.operand_type = ir::Type::kF16;
 }
 
 // `value` takes the axes [image, channel, pixel].

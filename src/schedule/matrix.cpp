@@ -119,8 +119,9 @@ Name cache_operand(ir::Kernel& kernel, const Name& block, int64_t assignment, in
   }
   FreshNames fresh(kernel);
   Name copy = fresh(cat(assignments[assignment].buffer, side == 0 ? ".left" : ".right"));
-  const std::optional<Expr> code = code_of_fp8(factor);
-  const bool is_bfloat = rounds_to_bf16(kernel, factor, assignments[assignment].value->args[1 - side]);
+  const Expr other = assignments[assignment].value->args[1 - side];
+  const std::optional<Expr> code = code_of_fp8(other) ? code_of_fp8(factor) : std::nullopt;
+  const bool is_bfloat = rounds_to_bf16(kernel, factor, other);
   const ir::Type half = is_bfloat ? ir::Type::kBF16 : ir::Type::kF16;
   const ir::Type type = code ? ir::Type::kU8 : half;
   ir::Bindings bindings;

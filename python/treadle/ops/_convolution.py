@@ -56,7 +56,7 @@ def conv2d_backward_weight(
     return _backward_weight((gradient, x, out), tuple(options))
 
 
-@backward_of("conv2d")
+@backward_of("conv2d", reads_results=False)
 def _conv2d_backward(call: Call) -> tuple[Any, ...]:
     x, weight, bias, _ = call.tensors
     stride, padding = call.options[:2], call.options[2:4]

@@ -77,12 +77,11 @@ def before_activation(operator: Operator, call: Call) -> Any:
     *options, activation = call.options
     if activation in (None, "none"):
         return call.gradients[0]
-    # ReLU's result has the sign of its argument.
-    argument = call.results[0] if activation == "relu" else operator.run(tuple(call.tensors), (*options, None))
+    argument = operator.run(tuple(call.tensors), (*options, None))
     return _activation_backward((call.gradients[0], argument, None), (activation,))
 
 
-@backward_of("gemm")
+@backward_of("gemm", reads_results=False)
 def _gemm_backward(call: Call) -> tuple[Any, ...]:
     x, weight, bias, _ = call.tensors
     gradient = before_activation(_gemm, call)
@@ -93,7 +92,7 @@ def _gemm_backward(call: Call) -> tuple[Any, ...]:
     )
 
 
-@backward_of("batched_gemm")
+@backward_of("batched_gemm", reads_results=False)
 def _batched_gemm_backward(call: Call) -> tuple[Any, ...]:
     x, weight, bias, _ = call.tensors
     gradient = before_activation(_batched_gemm, call)
@@ -104,7 +103,7 @@ def _batched_gemm_backward(call: Call) -> tuple[Any, ...]:
     )
 
 
-@backward_of("grouped_gemm")
+@backward_of("grouped_gemm", reads_results=False)
 def _grouped_gemm_backward(call: Call) -> tuple[Any, ...]:
     x, weight, offsets, _, _ = call.tensors
     gradient = before_activation(_grouped_gemm, call)

@@ -6,6 +6,7 @@
 #include "ir/fp8.h"
 #include "ir/linear.h"
 #include "ir/streaming.h"
+#include "schedule/padding.h"
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
 #include "schedule/rules/streamed_product.h"
@@ -155,8 +156,7 @@ bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
          !uses(x, roles.row) && std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
            const ir::Expr& weight = assignment.value->args[1];
            // Rounding to bf16 would lose too much.
-           const bool is_exact =
-               x->stored == ir::Type::kF16 || (weight->op == ir::Op::kLoad && weight->stored == x->stored);
+           const bool is_exact = x->stored == ir::Type::kF16 || is_stored_as(weight, x->stored);
            return is_exact && same(assignment.value->args[0], x) && uses(weight, roles.row) &&
                   !uses(weight, roles.token);
          });

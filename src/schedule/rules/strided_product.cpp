@@ -109,8 +109,8 @@ struct Patch {
 Patch choose_patch(const Scheduler& s, const Product& product) {
   const Roles r = roles_of(s, product.sum);
   const int64_t fit = std::max<int64_t>(s.target.vector_registers * 3 / 4 / sum_count(s, product), 2);
-  const int64_t vectors = std::min(ceil_div(s.extent(r.row), s.lanes()),
-                                   s.extent(r.token) == 1 ? std::min<int64_t>(fit, 4) : int64_t{2});
+  const int64_t vectors =
+      std::min(ceil_div(s.extent(r.row), s.lanes()), s.extent(r.token) == 1 ? std::min<int64_t>(fit, 4) : int64_t{2});
   return {even_share(s.extent(r.token), fit / vectors, 1), vectors * s.lanes()};
 }
 

@@ -149,6 +149,7 @@ def run_backward(t, name, *tensors):
 
 
 @case(dtype=F16, n=19, k=45)
+@case(dtype=BF16, n=70, k=33, slow=True)
 @case(dtype=F32, n=1, k=130, slow=True)
 def gemm_backward_weight(t, dtype, n, k):
     for m in t.counts(3, 1, 300, 0):
