@@ -1,6 +1,8 @@
 #include "compiler/kernel_set.h"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "codegen/llvm/emit_cpu.h"
 #include "codegen/llvm/emit_gpu.h"
@@ -43,6 +45,8 @@ runtime::KernelInfo describe(const ir::Kernel& kernel, const target::Target& tar
 size_t KernelSet::add(const std::string& key, const std::function<ir::Kernel()>& make) {
   if (const auto found = indices_.find(key); found != indices_.end()) return found->second;
   ir::Kernel kernel = make();
+  // LLVM ends the process on a symbol that PTX cannot spell.
+  std::ranges::replace_if(kernel.name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   const std::string wanted = kernel.name;
   for (int n = 2; !names_.insert(kernel.name).second; ++n) kernel.name = cat(wanted, '_', n);
   entries_.push_back({std::move(kernel)});

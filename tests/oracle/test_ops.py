@@ -14,6 +14,10 @@ EMULATED = ["gfx942", pytest.param("gfx1100", marks=pytest.mark.slow), pytest.pa
 ROWS = [pytest.param(name, marks=[pytest.mark.slow] if case.slow else []) for name, case in CASES.items()]
 
 
+def paths(treadle):
+    return {"PYTHONPATH": os.pathsep.join([str(treadle.binary.parents[1] / "python"), str(Path(__file__).parent)])}
+
+
 class Worker:
     """A process for one device, since drivers read their settings once, and a wrong kernel may end it."""
 
@@ -39,7 +43,7 @@ class Worker:
 
 @pytest.fixture(scope="module", params=DEVICES + ([] if CHOSEN_DEVICES else EMULATED))
 def worker(request, treadle):
-    settings = {"PYTHONPATH": os.pathsep.join([str(treadle.binary.parents[1] / "python"), str(Path(__file__).parent)])}
+    settings = paths(treadle)
     device = request.param
     if device.startswith("gfx"):
         settings |= request.getfixturevalue("emulating")(device) | {"TREADLE_EMULATOR_TRACE": None}
@@ -50,6 +54,24 @@ def worker(request, treadle):
     worker.close()
     if device == "vulkan" and not CHOSEN_DEVICES:
         assert treadle.validation_log.read_text(errors="replace").strip() == ""
+
+
+@pytest.fixture(scope="module")
+def fake_hopper(treadle):
+    built = treadle.binary.parents[1]
+    if not (built / "tests/fake_gpu").is_dir():
+        pytest.skip("the stand-in for CUDA's driver is not built")
+    worker = Worker("cuda:0", treadle.environment(paths(treadle) | {"LD_LIBRARY_PATH": built / "tests/fake_gpu"}))
+    yield worker
+    worker.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_an_operator_compiles_for_cuda(fake_hopper, name):
+    """The stand-in runs no kernel, so a row gets as far as its first comparison."""
+    failure = fake_hopper.failure_of(name)
+    assert failure == "" or "\nAssertionError" in failure, failure
 
 
 @pytest.mark.parametrize("name", ROWS)
