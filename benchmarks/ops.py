@@ -115,7 +115,7 @@ def experts() -> Iterator[Case]:
     config = transformers.AutoConfig.for_model(
         "deepseek_v2", hidden_size=2048, n_routed_experts=64, moe_intermediate_size=1408
     )
-    module = DeepseekV2Experts(config).half()
+    module = DeepseekV2Experts(config).half()  # type: ignore[no-untyped-call]
     for parameter in module.parameters():
         parameter.normal_(std=parameter.shape[-1] ** -0.5)
 
