@@ -1,0 +1,1 @@
+treadle_test(operators_test treadle_operators)
