@@ -83,7 +83,7 @@ def fused_moe(t, dtype, experts, hidden, width, counts):
 
 
 @case(kind="int4 with zeros", dtype=F16, hidden=64, width=32, block=(1, 32), counts=(1, 3, 21, 0))
-@case(kind=torch.int8, dtype=F32, hidden=21, width=9, block=(1, 128), counts=(2, 7))
+@case(kind=torch.int8, dtype=F32, hidden=21, width=9, block=(1, 128), counts=(2, 7), slow=True)
 @case(kind=FP8, dtype=BF16, hidden=256, width=128, block=(128, 128), counts=(1, 70), slow=True)
 @case(kind=torch.int8, dtype=F16, hidden=96, width=64, block=(1, 128), counts=(1, 4, 70), slow=True)
 @case(kind="int4", dtype=BF16, hidden=256, width=384, block=(1, 128), counts=(1, 70), slow=True)
