@@ -38,4 +38,4 @@ def apply(operator: Operator, tensors: tuple[Any, ...], options: tuple[object, .
         raise ArgumentError(f"{operator.name}: autograd cannot follow a write to a given tensor; use torch.no_grad()")
     if not all(tensor is None or isinstance(tensor, torch.Tensor) for tensor in tensors):
         raise ArgumentError(f"{operator.name}: autograd needs PyTorch's tensors throughout; use torch.no_grad()")
-    return Function.apply(operator, options, *tensors)
+    return Function.apply(operator, options, *tensors)  # type: ignore[no-untyped-call]
