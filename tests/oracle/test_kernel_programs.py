@@ -121,6 +121,12 @@ def test_random_steps_are_refused_or_right(machine, seeds):
     assert right >= len(range(*seeds)) / 2
 
 
+@on(EVERYWHERE)
+@pytest.mark.parametrize("seeds", [(0, 12), pytest.param((12, 100), marks=pytest.mark.slow)], ids=str)
+def test_random_graphs_match_numpy(machine, seeds):
+    assert machine(sys.executable, APPS / "random_graphs.py", machine.device, *seeds) == f"{len(range(*seeds))} right\n"
+
+
 TUNED = """
     import sys, numpy as np, treadle
     from treadle import lang
