@@ -66,6 +66,8 @@ void check_loop(const ir::Loop& loop, const ir::Nest& nest, const std::string& p
          target.name, " has ", target.max_threads);
   if (loop.kind == ir::LoopKind::kVector && extent > kMostLanes)
     fail(primitive, ": loop ", loop.name(), " has ", extent, " turns, and a vector at most ", kMostLanes, "; split it");
+  if (loop.loads_ahead > 0 && loop.kind != ir::LoopKind::kSerial && loop.kind != ir::LoopKind::kUnrolled)
+    fail(primitive, ": loop ", loop.name(), " is pipelined, so its turns must run in order");
 
   // Unrolled loops multiply the code, and group loops make one index.
   if (loop.kind != ir::LoopKind::kUnrolled && loop.kind != ir::LoopKind::kGroup) return;

@@ -352,6 +352,13 @@ def test_what_only_a_whole_schedule_shows_is_refused_when_it_is_built(lang, refu
         program(random(1, 32), random(4096, 32))
 
 
+def test_a_pipelined_loop_stays_in_order(lang, refused):
+    (s,) = lang.Program(gemm(lang)).kernels
+    s.pipeline("c.i1")
+    with refused("vectorize: loop c.i1 is pipelined"):
+        s.vectorize("c.i1")
+
+
 def test_a_layout_cannot_name_threads_that_no_loop_has(lang, refused):
     program = lang.Program(gemm(lang))
     (s,) = program.kernels
