@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "ir/print.h"
+#include "ir/rewrite.h"
 #include "lang/inside.h"
 #include "ops/functions.h"
 
@@ -84,6 +85,13 @@ ir::Expr call_formula(const std::string& name, const Formula& formula, std::span
   if (!formula) fail(name, ": its formula is missing");
   const Origin origin{graph, new_scope()};
   const Expr result = formula(handles_of(arguments, origin));
+  // A function such as tanh is one operation to its caller, and many to the compiler.
+  std::map<ir::ExprId, int> depths;
+  visit(Inside::of(result), [&](const ir::Expr& part) {
+    int& depth = depths[part->id];
+    for (const ir::Expr& operand : part->args) depth = std::max(depth, depths[operand->id] + 1);
+    if (depth > 2 * kDeepest) fail(name, ": its formula is too many operations deep; use Graph's sum or compute");
+  });
   return Inside::of(Inside::expr(Inside::of(result), {result}, origin));
 }
 

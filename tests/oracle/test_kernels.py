@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -407,6 +408,7 @@ WRONG_GRAPHS = [
     ("g.output('y', n, lambda i: i << 32)", "cannot shift by 32 bits"),
     ("g.output('y', n, lambda i: where(i, 1, 0))", "is no bool"),
     ("g.output('y', n, lambda i: sum(x[i + k, 0] for k in range(10**5)))", "operations deep"),
+    ("g.output('y', n, lambda i: reduce(lambda v, _: tanh(v), range(900), i))", "too many operations deep"),
     ("x[0, 0]", "only in a formula"),
     ("g.weight('w', 'q9', 1, 32, b'')", "there is no weight format 'q9'"),
     ("g.weight('w', 'q4_0', 2, 32, bytes(18))", "take 36 bytes, and 18 were given"),
@@ -428,7 +430,7 @@ WRONG_GRAPHS = [
 
 @pytest.mark.parametrize(("call", "words"), WRONG_GRAPHS, ids=[row[0] for row in WRONG_GRAPHS])
 def test_a_wrong_definition_names_its_cause(lang, refused, call, words):
-    names = {name: getattr(lang, name) for name in lang.__all__}
+    names = {name: getattr(lang, name) for name in lang.__all__} | {"reduce": reduce}
     for prefix in ("other_", ""):
         graph = names[prefix + "g"] = lang.Graph("g")
         n = names[prefix + "n"] = graph.size("n", 9)
