@@ -303,7 +303,7 @@ WRONG_STEPS = [
     ("cpu", "rfactor('c.i0')", "loop c.i0 does not reduce"),
     ("cpu", "factor('product', 0)", "factor: product cannot take 0"),
     ("cpu", "factor('product', 32)", "block product does not sum products of integers"),
-    ("cpu", "online('product', 32)", "block product is not one maximum"),
+    ("cpu", "online('product', 32)", "block product must first be placed in a tile"),
     ("cpu", "distribute('c.i1', [])", "give loop c.i1 a digit"),
     ("cpu", "tensorize(['product.i2'], 'magic')", "has no instruction magic; it has"),
     ("cpu", "tensorize([], 'magic')", "give one reduction loop, or m, n and k"),
