@@ -27,8 +27,8 @@ ops::BatchAttention attention_of(const Builder& b, std::string_view result) {
 }
 
 ops::Pairing even(Builder& b, bool by_query) {
-  return ops::pair_even(b.extent('B'), b.extent(by_query ? 'T' : 'S'),
-                        ops::even_others(b.extent(by_query ? 'S' : 'T')));
+  return ops::pair_even(b.extent('B'), b.extent(by_query ? 'T' : 'S'), ops::even_others(b.extent(by_query ? 'S' : 'T')),
+                        by_query);
 }
 
 ops::Pairing packed(Builder& b, bool by_query) {

@@ -42,13 +42,14 @@ Others paged_others(const Tensor& page_table, const Tensor& lengths, int64_t pag
           }};
 }
 
-Pairing pair_even(const Expr& sequences, const Expr& tokens, const Others& others) {
+Pairing pair_even(const Expr& sequences, const Expr& tokens, const Others& others, bool last_first) {
+  const auto token = [=](Axes i) { return last_first ? tokens - 1 - i[0] : i[0]; };
   return {.run_tokens = tokens,
           .runs = sequences,
-          .own = [](Axes i) { return Indices{i[1], i[0]}; },
+          .own = [=](Axes i) { return Indices{i[1], token(i)}; },
           .other = [=](Axes i, const Expr& position) { return others.place(others.origin(i[1]), position); },
           .length = [=](Axes i) { return others.length(i[1]); },
-          .diagonal = [=](Axes i) { return i[0] + others.length(i[1]) - tokens; },
+          .diagonal = [=](Axes i) { return token(i) + others.length(i[1]) - tokens; },
           .exists = [](Axes) { return ir::boolean(true); }};
 }
 

@@ -35,8 +35,9 @@ struct Pairing {
   ir::Formula exists;    // false where a run overhangs its sequence
 };
 
-// Rows are [sequence, token].
-Pairing pair_even(const ir::Expr& sequences, const ir::Expr& tokens, const Others& others);
+// Rows are [sequence, token]. With `last_first`, a run goes backwards, since the rows with most to do should start
+// first.
+Pairing pair_even(const ir::Expr& sequences, const ir::Expr& tokens, const Others& others, bool last_first = false);
 // Rows are [sequence], of one token each.
 Pairing pair_single(const ir::Expr& sequences, const Others& others);
 // Rows are [token], as for packed_others. Those past the last sequence meet nothing.

@@ -34,8 +34,10 @@ int64_t group_count(const Scheduler& s, const Chain& chain, const std::vector<in
 bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, int64_t most_parts);
 
 // Gives each group a `tile` of the output's first axes, and makes it compute their peak and sums. `outputs` gets the
-// loops that are left of each block that stores.
-Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs);
+// loops that are left of each block that stores. Neighbouring groups differ in the first axis, or if `interleaved`, in
+// those after the second: a mask then gives them equal work, so that the longest passes can all start early.
+Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs,
+                 bool interleaved = false);
 
 // Returns false, and changes nothing, unless the operands are f16 or bf16 and the shapes fit the target's instruction.
 bool schedule_chain_on_matrix_cores(Scheduler& s, const Chain& chain);

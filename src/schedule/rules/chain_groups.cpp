@@ -60,7 +60,8 @@ bool cut_into_parts(Scheduler& s, Chain& chain, int64_t groups, int64_t tile, in
   return true;
 }
 
-Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs) {
+Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& tile, std::map<Name, Axes>& outputs,
+                 bool interleaved) {
   Name group;
   for (const Name& block : {chain.state_output, chain.output}) {
     if (block.empty()) continue;
@@ -71,7 +72,7 @@ Name make_groups(Scheduler& s, const Chain& chain, const std::vector<int64_t>& t
       // The first axis varies fastest, so that neighbouring groups read the same operands.
       // The state has no columns. Their one turn goes last, so that both blocks find a group's rows alike.
       const bool is_extra = !chain.state_output.empty() && block == chain.output && i + 1 == inner.size();
-      outer.insert(is_extra ? outer.end() : outer.begin(), parts[0]);
+      outer.insert(is_extra || (interleaved && i > 1) ? outer.end() : outer.begin(), parts[0]);
       inner[i] = parts[1];
     }
     s->reorder(outer + inner);

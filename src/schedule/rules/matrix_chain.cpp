@@ -74,7 +74,8 @@ class MatrixChainRule {
 
     const Names queries = cache_operands(0);
     std::map<Name, Axes> outputs;
-    const Name group = make_groups(s_, chain_, group_tile, outputs);
+    const bool interleaved = !by_columns_ && has_rows_to_spare() && s_->choose("chain.interleave", {0, 1}, 1) == 1;
+    const Name group = make_groups(s_, chain_, group_tile, outputs, interleaved);
     const Names pass = s_->online(chain_.lead(), tile);
     s_->compute_full_tile_at(chain_.scores, pass[0]);
     s_->pad(chain_.mixed);
