@@ -10,9 +10,9 @@ using ir::Expr;
 
 Option activation_option() { return {"activation", {"none", "relu", "gelu", "gelu_tanh", "silu"}}; }
 
-Expr finish_product(const Builder& b, const Expr& product, std::vector<Expr> indices) {
+Expr finish_product(const Builder& b, const Expr& product, const std::vector<Expr>& indices) {
   return ops::activate(b.request.choice("activation"),
-                       b.has("bias") ? product + b.tensor("bias").at(std::move(indices)) : product);
+                       b.has("bias") ? product + b.tensor("bias").at(indices) : product);
 }
 
 void store_product(Builder& b, const ir::Formula& product) {

@@ -7,7 +7,7 @@ namespace treadle::operators {
 
 Option activation_option();
 // The activation of `product` plus the bias at `indices`, if the call has one.
-ir::Expr finish_product(const Builder& b, const ir::Expr& product, std::vector<ir::Expr> indices);
+ir::Expr finish_product(const Builder& b, const ir::Expr& product, const std::vector<ir::Expr>& indices);
 // Stores out[m, n].
 void store_product(Builder& b, const ir::Formula& product);
 // For Operator::define_for_empty, where the output is such a matrix.

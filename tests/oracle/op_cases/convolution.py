@@ -1,3 +1,5 @@
+import random
+
 import torch
 import torch.nn.functional as functional
 
@@ -39,3 +41,13 @@ def conv2d_of_no_channels(t):
     bias = t.random(4)
     found = t("conv2d", t.random(2, 0, 5, 5), t.random(4, 0, 3, 3), bias, activation="relu")
     t.check(found, bias.relu()[:, None, None].expand(2, 4, 3, 3))
+
+
+@case(seed=0, slow=True)
+def conv2d_of_random_shapes(t, seed):
+    choose = random.Random(seed)
+    for _ in range(3):
+        size, stride, padding = ([choose.randint(low, 4) for _ in range(2)] for low in (1, 1, 0))
+        image = (choose.choice([1, 3, 16]), *(choose.randint(side, 17) for side in size))
+        filters, dtype = (choose.choice([1, 8, 50]), *size), choose.choice([F32, F16, BF16])
+        conv2d(t, dtype, image, filters, stride, padding, None)

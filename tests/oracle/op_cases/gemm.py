@@ -1,3 +1,5 @@
+import random
+
 import torch
 import torch.nn.functional as functional
 
@@ -167,3 +169,37 @@ def gemm_backward_of_many_weights(t, dtype):
         expected = [gradient[a:b].double().T @ x[a:b].double() for a, b in zip([0, *ends], ends, strict=False)]
         found = run_backward(t, "grouped_gemm_backward_weight", gradient.clone(), x.clone(), torch.tensor(ends))
         t.check(found, torch.stack(expected), dtype)
+
+
+def random_layout(choose, matrix):
+    """The same numbers, by rows or by columns, and perhaps as a slice."""
+    if choose.random() < 0.4:
+        return random_layout(choose, matrix.T).T
+    before = choose.choice([0, 0, 1, 8])
+    return functional.pad(matrix, (before, choose.choice([0, 0, 3])))[:, before : before + matrix.shape[1]]
+
+
+@case(seed=0, slow=True)
+@case(seed=1, slow=True)
+def gemm_of_random_shapes(t, seed):
+    choose = random.Random(seed)
+    for _ in range(4):
+        m, n = (choose.choice([1, 2, 16, 33, 49, 64, 130]) for _ in range(2))
+        group, dtype = choose.choice([2, 8, 24, 32, 128]), choose.choice([F32, F16, BF16])
+        k, kind = group * choose.choice([1, 3, 4]), choose.choice(["int4", "int4 with zeros", torch.int8])
+        x = random_layout(choose, t.random(m, k, dtype=dtype))
+        weight = random_layout(choose, t.random(n, k, dtype=dtype))
+        t.check(t("gemm", x, weight), x.double() @ weight.double().T, dtype)
+        codes, scales, zeros, values = random_weight(t, kind, (n, k), (1, group), dtype)
+        found = t("weight_only_gemm", x, random_layout(choose, codes), random_layout(choose, scales), zeros)
+        t.check(found, x.double() @ values.T, dtype)
+
+
+@case(n=140, k=1024, rows=(16, 1, 40), slow=True)
+@case(n=3, k=32, rows=(2, 2100), slow=True)
+def weight_only_gemm_in_parts(t, n, k, rows):
+    """A long sum is split, and many rows go slice by slice."""
+    weight, scales, zeros, values = random_weight(t, "int4 with zeros", (n, k), (1, 128), F16)
+    for m in t.counts(*rows):
+        x = t.random(m, k, dtype=F16)
+        t.check(t("weight_only_gemm", x, weight, scales, zeros), x.double() @ values.T, F16)
