@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -302,7 +303,7 @@ WRONG_STEPS = [
     ("cpu", "rfactor('c.i0')", "loop c.i0 does not reduce"),
     ("cpu", "factor('product', 0)", "factor: product cannot take 0"),
     ("cpu", "factor('product', 32)", "block product does not sum products of integers"),
-    ("cpu", "online('product', 32)", "block product is not one maximum"),
+    ("cpu", "online('product', 32)", "block product must first be placed in a tile"),
     ("cpu", "distribute('c.i1', [])", "give loop c.i1 a digit"),
     ("cpu", "tensorize(['product.i2'], 'magic')", "has no instruction magic; it has"),
     ("cpu", "tensorize([], 'magic')", "give one reduction loop, or m, n and k"),
@@ -350,6 +351,13 @@ def test_what_only_a_whole_schedule_shows_is_refused_when_it_is_built(lang, refu
     s.compute_at("product", s.split("c.i0", 4096)[0])
     with refused("with product, a thread holds more than"):
         program(random(1, 32), random(4096, 32))
+
+
+def test_a_pipelined_loop_stays_in_order(lang, refused):
+    (s,) = lang.Program(gemm(lang)).kernels
+    s.pipeline("c.i1")
+    with refused("vectorize: loop c.i1 is pipelined"):
+        s.vectorize("c.i1")
 
 
 def test_a_layout_cannot_name_threads_that_no_loop_has(lang, refused):
@@ -400,6 +408,7 @@ WRONG_GRAPHS = [
     ("g.output('y', n, lambda i: i << 32)", "cannot shift by 32 bits"),
     ("g.output('y', n, lambda i: where(i, 1, 0))", "is no bool"),
     ("g.output('y', n, lambda i: sum(x[i + k, 0] for k in range(10**5)))", "operations deep"),
+    ("g.output('y', n, lambda i: reduce(lambda v, _: tanh(v), range(900), i))", "too many operations deep"),
     ("x[0, 0]", "only in a formula"),
     ("g.weight('w', 'q9', 1, 32, b'')", "there is no weight format 'q9'"),
     ("g.weight('w', 'q4_0', 2, 32, bytes(18))", "take 36 bytes, and 18 were given"),
@@ -421,7 +430,7 @@ WRONG_GRAPHS = [
 
 @pytest.mark.parametrize(("call", "words"), WRONG_GRAPHS, ids=[row[0] for row in WRONG_GRAPHS])
 def test_a_wrong_definition_names_its_cause(lang, refused, call, words):
-    names = {name: getattr(lang, name) for name in lang.__all__}
+    names = {name: getattr(lang, name) for name in lang.__all__} | {"reduce": reduce}
     for prefix in ("other_", ""):
         graph = names[prefix + "g"] = lang.Graph("g")
         n = names[prefix + "n"] = graph.size("n", 9)
