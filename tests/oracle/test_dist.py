@@ -151,6 +151,7 @@ def test_chat_knows_the_terminal_and_answers_ctrl_c(installed, elsewhere, model)
     try:
         assert not re.search("termcap|dumb", chat.read_until(">>> "))
         chat.type(PROMPT + "\r")
+        chat.read_until("\n")  # the echo, in which the reply has not begun
         chat.read_until(" a ")
         chat.type("\x03")
         chat.read_until(">>> ")
