@@ -72,7 +72,7 @@ class Binder {
     } else {
       Loop kept{.variable = loop.variable, .extent = extent, .kind = loop.kind, .loads_ahead = loop.loads_ahead};
       bind(loop.body, kept.body);
-      // Lavapipe runs a loop of no turns once, with its lanes off, and then loads from a null address.
+      // So a back end may test for the end after each turn.
       if (!kept.body.empty()) append_when(into, 0 < extent, {{std::move(kept)}});
     }
     values_.erase(loop.name());

@@ -33,6 +33,21 @@ TEST(Findings, AnIndexMayRunBackwardsOnDevices) {
   }
 }
 
+// One more turn would read before the tensor's start, which crashes lavapipe.
+TEST(Findings, ALoopLoadsNothingPastItsEnd) {
+  ir::Graph graph("backwards", 2);
+  const ir::Tensor x = argument(graph, "x", {2, 16});
+  const ir::Extent so_far([](ir::Axes i) { return i[1] + 1; });
+  const ir::Tensor sums =
+      graph.reduce("sums", ir::Reducer::kSum, {graph.count, 16, so_far}, [&](ir::Axes i) { return x(0, 15 - i[2]); });
+  const ir::Kernel algorithm = storing(graph, 16, [&](ir::Axes i) { return sums(i[0], i[1]); });
+  const Values arguments = random_arguments(algorithm);
+  for (const Runner& runner : device_runners()) {
+    const Values actual = run_on(runner, scheduled(algorithm, "compute_at sums store.i0"), arguments, 2);
+    EXPECT_EQ(difference(interpreted(algorithm, arguments, 2), actual), "") << runner.name;
+  }
+}
+
 TEST(Findings, AFullTileFollowsTheIndexThatPlacesIt) {
   ir::Graph graph("gather", 2);
   const ir::Tensor x = argument(graph, "x", {2, 3});

@@ -31,6 +31,8 @@ class Statements {
   }
 
  private:
+  // It has a turn at least. Were the test at the top, lavapipe would load for one turn past the end, with its lanes
+  // off.
   void emit(const ir::Loop& loop) {
     if (loop.kind != ir::LoopKind::kSerial) fail("loop ", loop.name(), " is a vector loop; lower it for a GPU");
     const Id extent = expressions_.evaluate(loop.extent);
@@ -43,10 +45,9 @@ class Statements {
 
     go_on_in(header);
     const Id counter = builder_.emit(spv::OpPhi, types_.integer(), {types_.integer_constant(0), before, next, step});
-    const Id goes_on = builder_.emit(spv::OpSLessThan, types_.boolean(), {counter, extent});
     builder_.emit_effect(spv::OpLoopMerge, {after, step, spv::LoopControlMaskNone});
     const size_t control = builder_.last_word();
-    builder_.emit_effect(spv::OpBranchConditional, {goes_on, body, after});
+    builder_.emit_effect(spv::OpBranch, {body});
 
     builder_.start_block(body);
     const size_t start = builder_.instruction_count();
@@ -60,7 +61,8 @@ class Statements {
 
     go_on_in(step);
     builder_.emit_as(next, spv::OpIAdd, types_.integer(), {counter, types_.integer_constant(1)});
-    builder_.emit_effect(spv::OpBranch, {header});
+    const Id goes_on = builder_.emit(spv::OpSLessThan, types_.boolean(), {next, extent});
+    builder_.emit_effect(spv::OpBranchConditional, {goes_on, header, after});
     builder_.start_block(after);
   }
 
