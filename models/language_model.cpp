@@ -1,6 +1,7 @@
 #include "models/language_model.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ops/layers.h"
 #include "support/arithmetic.h"
@@ -17,6 +18,8 @@ using ir::Type;
 constexpr int kPageTokens = 32;
 constexpr int kMaxChunk = 512;
 constexpr int kMaxBatch = 32;
+// Tiles that fill a GPU with the longest chunk leave most of it idle with these.
+constexpr std::array kShortChunks = {kMaxBatch, 128, 256};
 // Up to this many tokens, a GPU spends its time reading weights, and matrix cores gain nothing.
 constexpr int kFewTokens = 4;
 // Up to this length, a second launch costs attention more than spreading over the GPU gains.
@@ -113,8 +116,8 @@ LanguageModel build_language_model(const import::Checkpoint& checkpoint, Weights
   if (hardware.is_gpu && builder.max_context() > kShortSequence)
     model.variants.push_back(builder.body("decode", 1, kShortSequence));
   if (hardware.has_matrix_cores) {
-    model.variants.insert(model.variants.end(),
-                          {builder.body("decode", kFewTokens), builder.body("prefill", kMaxBatch)});
+    model.variants.push_back(builder.body("decode", kFewTokens));
+    for (const int count : kShortChunks) model.variants.push_back(builder.body("prefill", count));
   }
   for (const Variant& variant : model.variants) variant.graph.verify();
 

@@ -72,7 +72,7 @@ class Binder {
     } else {
       Loop kept{.variable = loop.variable, .extent = extent, .kind = loop.kind, .loads_ahead = loop.loads_ahead};
       bind(loop.body, kept.body);
-      // So a back end may test for the end after each turn.
+      // What later passes load ahead of it is then loaded only if it has a turn.
       if (!kept.body.empty()) append_when(into, 0 < extent, {{std::move(kept)}});
     }
     values_.erase(loop.name());

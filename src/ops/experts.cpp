@@ -39,7 +39,8 @@ Tiles one_pair_each(const Choice& choice, const Holds& holds) {
 // A counting sort. Each expert starts a new tile, so at most one of its tiles is not full. Spare tiles have size 0.
 Tiles sorted_by_expert(Graph& graph, const Choice& choice, int64_t experts, const Holds& holds) {
   const Expr& pairs = choice.pairs;
-  const int64_t usual = pairs->bounds.high * 5 / 4 / experts;
+  // Twice the mean, since routers have favourites.
+  const int64_t usual = 2 * pairs->bounds.high / experts;
   const auto size = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(usual)), 16, 64);
   const Expr count = pairs / size + min(pairs, experts);
 

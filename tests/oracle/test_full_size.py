@@ -30,12 +30,13 @@ DEEPSEEK = {
     "moe_intermediate_size": 1408,
     "n_shared_experts": 2,
 }
-# Batch and depth. 512 is the timed prefill, and 64 the middle of the timed decoding.
+# Batch and depth. 512 is the timed prefill, and 64 the middle of the timed decoding. 100 and 350 reach the
+# functions for shorter chunks.
 WORK = {
-    "llama-2-7b": [(1, 64), (1, 512)],
+    "llama-2-7b": [(1, 64), (1, 100), (1, 350), (1, 512)],
     "llama-3.1-8b": [(1, 64), (1, 4096), (32, 128)],
     "llama-3.2-1b": [(1, 64)],
-    "deepseek-v2-lite": [(1, 64), (1, 512), (1, 4096)],
+    "deepseek-v2-lite": [(1, 64), (1, 350), (1, 512), (1, 4096)],
 }
 
 

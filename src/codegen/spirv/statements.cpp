@@ -31,10 +31,14 @@ class Statements {
   }
 
  private:
-  // It has a turn at least. Were the test at the top, lavapipe would load for one turn past the end, with its lanes
-  // off.
+  // With a test before each turn, lavapipe would load for one turn past the end, with its lanes off.
   void emit(const ir::Loop& loop) {
     if (loop.kind != ir::LoopKind::kSerial) fail("loop ", loop.name(), " is a vector loop; lower it for a GPU");
+    if (loop.extent->bounds.low > 0) return emit_turns(loop);
+    emit_if(0 < loop.extent, [&] { emit_turns(loop); });
+  }
+
+  void emit_turns(const ir::Loop& loop) {
     const Id extent = expressions_.evaluate(loop.extent);
     const Id before = builder_.current_block();
     const Id header = builder_.new_id();
@@ -67,14 +71,18 @@ class Statements {
   }
 
   void emit(const ir::When& when) {
-    const Id condition = expressions_.evaluate(when.condition);
+    emit_if(when.condition, [&] { emit(when.body); });
+  }
+
+  void emit_if(const ir::Expr& holds, const std::function<void()>& emit_body) {
+    const Id condition = expressions_.evaluate(holds);
     const Id body = builder_.new_id();
     const Id after = builder_.new_id();
     builder_.emit_effect(spv::OpSelectionMerge, {after, spv::SelectionControlMaskNone});
     builder_.emit_effect(spv::OpBranchConditional, {condition, body, after});
     builder_.start_block(body);
     cache_.enter_branch();
-    emit(when.body);
+    emit_body();
     cache_.leave();
     go_on_in(after);
   }

@@ -62,6 +62,7 @@ std::vector<int64_t> row_tile(const Scheduler& s, const Chain& chain, int64_t bu
     budget /= tile[i];
   }
   // A lone row converts each operand for one product, which costs a CPU more than to overhang, as 4 + 4 do 7 heads.
+  // A GPU gains nothing from it, and loses in a batch.
   const size_t last = tile.size() - 1;
   const auto heads = as_integer(mixed.spatial[last].extent);
   if (!s.target.is_gpu() && heads && std::ranges::max(tile) == 1 && rows_share_operands(s, chain, last))
@@ -227,6 +228,13 @@ class ChainRule {
 };
 
 }  // namespace
+
+bool is_long_chain(const Scheduler& s) {
+  const auto chain = match_chain(s);
+  if (!chain || !rows_share_operands(s, *chain, 0)) return false;
+  const Axes axes = s.axes(chain->mixed);
+  return s.extent(axes.spatial[0]) > 32 && s.extent(axes.reduction) >= kLongPass;
+}
 
 bool schedule_chain(Scheduler& s) {
   auto chain = match_chain(s);

@@ -15,9 +15,10 @@ void combine_parts(Scheduler& s, const Chain& blocks, int64_t parts, bool are_na
   const int64_t width = s.extent(loops.back());
   const int64_t run = std::gcd<int64_t>(width, are_narrow ? 8 : 4);
   constexpr int64_t kManyElements = 1 << 20;
-  const bool is_large = parts <= 4 && group_count(s, blocks, std::vector<int64_t>(loops.size(), 1)) >= kManyElements;
-  const int64_t lanes =
-      std::min({parts, s.lanes(), s->choose("chain.part_lanes", {1, 4, 8, 16, 32}, is_large ? 1 : 8)});
+  constexpr int64_t kFewElements = 2048;
+  const int64_t elements = group_count(s, blocks, std::vector<int64_t>(loops.size(), 1));
+  const int64_t fit = parts <= 4 && elements >= kManyElements ? 1 : elements < kFewElements ? 32 : 8;
+  const int64_t lanes = std::min({parts, s.lanes(), s->choose("chain.part_lanes", {1, 4, 8, 16, 32}, fit)});
   const Names d = s->split(loops.back(), {std::min(128 / lanes, power_of_two_above(width / run)), run});
   Names outer(loops.begin(), loops.end() - 1);
   const int64_t threads = s.extent(d[1]) * lanes;

@@ -155,21 +155,27 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   }
 }
 
-// As many as share `runs` with little left over, since the weights are padded to a whole turn of the lanes.
-int64_t lanes_for(int64_t runs, int64_t most) {
-  int64_t lanes = std::min(most, power_of_two_above(runs));
+// The terms that a lane loads at once.
+int64_t run_of(const Scheduler& s, const Product& product) {
+  return product.dots.empty() ? 128 / narrowest_operand_bits(s, product.sum) : 1;
+}
+
+// As many as share a row with little left over, since the weights are padded to a whole turn of the lanes.
+int64_t lanes_of_row(const Scheduler& s, const Product& product) {
+  const int64_t runs = ceil_div(s.extent(roles_of(s, product.sum).depth), run_of(s, product));
+  int64_t lanes =
+      std::min({s.lanes(), s->choose("gpu.lanes", {4, 8, 16, 32, 64}, s.lanes()), power_of_two_above(runs)});
   while (lanes > 4 && round_up(runs, lanes) * 8 > runs * 9) lanes /= 2;
   return lanes;
 }
 
-// Returns the group loop.
-Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups) {
+// Returns the group loop. If it `is_sparse`, each unit has few threads, and so registers to spare.
+Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups, bool is_sparse) {
   const int64_t tokens = token_count(s, product);
   const bool factored = !product.dots.empty();
   const Roles out = roles_of(s, product.output);
-  const int64_t run = factored ? 1 : 128 / narrowest_operand_bits(s, product.sum);
-  const int64_t lanes = lanes_for(ceil_div(s.extent(roles_of(s, product.sum).depth), run),
-                                  std::min(s.lanes(), s->choose("gpu.lanes", {4, 8, 16, 32, 64}, s.lanes())));
+  const int64_t run = run_of(s, product);
+  const int64_t lanes = lanes_of_row(s, product);
   const int64_t teams = threads / lanes;
   const int64_t tile = std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, 8));
   const int64_t together =
@@ -184,7 +190,9 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   s->bind(n[2], lanes);
   const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
   // A kernel that starts early can load its first weights while it waits, if they fit in registers.
-  const bool has_room = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2) <= 8;
+  const int64_t held = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2);
+  const bool holds_all = is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= 64;
+  const bool has_room = holds_all || held <= 8;
   const bool early = s->kernel().starts_early;
   if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
@@ -196,7 +204,7 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   // Early starts hide the wait instead, as long as the next kernel finds registers beside this one's.
   const int64_t most =
       s->choose("gpu.unroll", {1, 2, 4, 8, 16},
-                tile > 1 || (early && factored)
+                tile > 1 || (early && factored && !holds_all)
                     ? 1
                     : std::min<int64_t>(16, power_of_two_above(ceil_div(kMostUnrolled, run * sum_count(s, product)))));
   const Names k = s->split(r.depth, {divisor_up_to(steps, most), lanes, run});
@@ -217,14 +225,18 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
 
 // With `staged`, every group computes the blocks that are still at the root, so there are few groups, and large ones.
 void schedule_all_on_gpu(Scheduler& s, const std::vector<Product>& products, int64_t rows, bool staged) {
+  const int64_t lanes_per_unit =
+      rows / sum_count(s, products[0]) * lanes_of_row(s, products[0]) / s.target.compute_units;
+  // Unless large ones would leave most units idle.
+  const int64_t fit = staged ? std::clamp<int64_t>(power_of_two_above(2 * lanes_per_unit), 128, 512) : 128;
   const int64_t threads =
-      std::min<int64_t>(s.target.max_threads, s->choose("gpu.threads", {64, 128, 256, 512, 1024}, staged ? 512 : 128));
+      std::min<int64_t>(s.target.max_threads, s->choose("gpu.threads", {64, 128, 256, 512, 1024}, fit));
   const int64_t groups =
       s.target.compute_units * s->choose("gpu.groups_per_unit", {1, 2, 3, 4, 6, 8, 16, 1024}, staged ? 2 : 1024);
   Names group_loops;
   for (const Product& product : products) {
     const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
-    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1)));
+    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1), lanes_per_unit <= 512));
   }
   for (const Name& loop : staged ? group_loops : Names()) s.stage_in_group(s.root_blocks(), loop, threads);
 }

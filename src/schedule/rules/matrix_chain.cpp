@@ -140,13 +140,19 @@ class MatrixChainRule {
   }
 
   void share_out_rows() {
-    const int64_t tile = s_->choose("chain.matrix_tile", {32, 64}, kTile);
+    keeps_weights_ =
+        can_keep_weights() && s_->choose("chain.keep_weights", {0, 1}, has_rows_to_spare() || twins_ == 1 ? 1 : 0) == 1;
+    // With few groups on a unit, little hides a step's waits, so the steps are long.
+    const bool is_sparse = keeps_weights_ && !has_rows_to_spare();
+    const bool steps_far = is_sparse && s_.extent(s_.axes(chain_.mixed).reduction) >= 2 * kTile &&
+                           shared_bytes(2, 2 * kTile) <= s_.target.max_shared_bytes;
+    const int64_t tile = s_->choose("chain.matrix_tile", {32, 64}, steps_far ? 2 * kTile : kTile);
     int64_t subgroups =
-        std::min<int64_t>(s_->choose("chain.subgroups", {1, 2, 4, 8}, 4), s_.target.max_threads / instruction_.lanes);
-    keeps_weights_ = can_keep_weights() && s_->choose("chain.keep_weights", {0, 1}, has_rows_to_spare() ? 1 : 0) == 1;
+        std::min<int64_t>(s_->choose("chain.subgroups", {1, 2, 4, 8}, is_sparse ? subgroups_of_one_wave() : 4),
+                          s_.target.max_threads / instruction_.lanes);
     if (keeps_weights_) {
       // Two strips halve the reads of keys and values from shared memory, which bound the pass.
-      strips_ = s_->choose("chain.row_strips", {1, 2}, twins_ == 1 ? 2 : 1);
+      strips_ = s_->choose("chain.row_strips", {1, 2}, twins_ == 1 && !is_sparse ? 2 : 1);
       if (shared_bytes(subgroups, tile) > s_.target.max_shared_bytes || subgroups * strip_rows() > row_count())
         strips_ = 1;
     }
@@ -182,13 +188,20 @@ class MatrixChainRule {
     return !instruction_.opaque && lanes_of_rows(instruction_.a) == lanes_of_rows(instruction_.c);
   }
 
-  // With fewer, larger groups would leave some of the device idle.
-  bool has_rows_to_spare() const {
-    constexpr double kManyRows = 1 << 22;
+  double all_rows() const {
     double rows = 1;
     for (const Name& axis : s_.axes(chain_.scores).spatial | std::views::reverse | std::views::drop(1))
       rows *= static_cast<double>(s_.extent(axis));
-    return rows >= kManyRows;
+    return rows;
+  }
+
+  // With fewer, larger groups would leave some of the device idle.
+  bool has_rows_to_spare() const { return all_rows() >= 1 << 22; }
+
+  // Fewer if each unit then has one group at most. Wide rows have more to copy, which more threads must share.
+  int64_t subgroups_of_one_wave() const {
+    const int64_t least = width_ < kWidest ? 2 : 4;
+    return all_rows() <= static_cast<double>(least * instruction_.m * s_.target.compute_units) ? least : 2 * least;
   }
 
   // An instruction then takes every `run`-th row of the buffer, so those become neighbours.

@@ -24,6 +24,8 @@ using Side = MatrixTiles::Side;
 constexpr int64_t kMostSums = 128;
 constexpr int64_t kOtherRegisters = 64;
 constexpr int64_t kGroupRegisters = 65536;
+// The usual rows of a group, by which groups are counted before their tile is chosen.
+constexpr int64_t kTile = 128;
 
 struct Tiling {
   Side tokens;
@@ -47,6 +49,26 @@ bool skims_unpacked_weights(const Scheduler& s, const Product& product) {
          std::ranges::none_of(loads, [&](const ir::Expr& load) { return s->kernel().buffer(load->name).packable; });
 }
 
+// For each unit of the device, in tiles of the usual rows. A group mostly waits for its next step, so narrower tiles
+// gain while units are idle.
+double groups_per_unit(const Scheduler& s, const Product& product, int64_t all_rows, int64_t tile_tokens) {
+  return static_cast<double>(ceil_div(token_count(s, product), tile_tokens) * ceil_div(all_rows, kTile)) /
+         static_cast<double>(s.target.compute_units);
+}
+
+// A second sum, or siblings' epilogues, take the registers that a larger tile would need.
+bool is_crowded(const Scheduler& s, const Product& product, int64_t all_rows) {
+  return sum_count(s, product) > 1 || has_siblings(s, product, all_rows);
+}
+
+int64_t asynchronous_tokens(const Scheduler& s, const Product& product, int64_t all_rows) {
+  // An expert seldom fills the widest tile.
+  if (has_uneven_tokens(s, product)) return 64;
+  if (groups_per_unit(s, product, all_rows, 32) <= 1) return 32;
+  const bool has_many = token_count(s, product) >= 512 && groups_per_unit(s, product, all_rows, 128) >= 2;
+  return has_many && !is_crowded(s, product, all_rows) ? 128 : 64;
+}
+
 // An asynchronous instruction takes all the tokens of its tile at once.
 const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product, int64_t all_rows) {
   if (!product.dots.empty()) return *best_matrix_instruction(s.target, ir::Element::kFP8);
@@ -62,8 +84,7 @@ const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& pro
       s->choose("matrix.asynchronous", {0, 1}, skims_unpacked_weights(s, product) ? 0 : 1) == 0) {
     return *chosen;
   }
-  // An expert seldom fills the widest tile, and siblings' epilogues leave too few registers for it.
-  const int64_t fit = has_siblings(s, product, all_rows) || has_uneven_tokens(s, product) ? 64 : 128;
+  const int64_t fit = asynchronous_tokens(s, product, all_rows);
   const int64_t tokens =
       std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, fit), power_of_two_above(token_count(s, product)));
   for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
@@ -81,6 +102,26 @@ bool has_word_for_each_term(const Scheduler& s, const Product& product) {
   });
 }
 
+int weight_bits(const Scheduler& s, const Product& product) {
+  return narrowest_operand_bits(s, product.dots.empty() ? product.sum : product.dots);
+}
+
+MatrixTiles::Depth choose_depth(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction,
+                                bool has_spare_registers) {
+  const int bits = weight_bits(s, product);
+  const int64_t run = std::min(128 / bits, 32);
+  if (!product.dots.empty()) return {s.extent(s.axes(product.dots).reduction), run};
+  // A step should take a whole line of the cache from each row.
+  const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
+  // With many tokens, a group waits at each step for its copy of them, so a lane takes more terms.
+  const bool copies_much = token_count(s, product) > 32 && !has_uneven_tokens(s, product) && !instruction.opaque;
+  const int64_t terms = !copies_much ? run : has_spare_registers ? 64 : 32;
+  const int64_t natural =
+      has_word_for_each_term(s, product) ? 32 : std::max(terms * MatrixTiles(s, instruction).depth_lanes(), least);
+  const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, natural);
+  return {std::gcd(s.extent(roles_of(s, product.sum).depth), size), run, bits <= 8};
+}
+
 Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction, int64_t all_rows) {
   const int64_t tokens = token_count(s, product);
   const int64_t sums = sum_count(s, product);
@@ -91,13 +132,16 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   const int64_t least_tokens = swaps ? instruction.n : instruction.m;
   const int64_t least_rows = swaps ? instruction.m : instruction.n;
 
+  const bool uneven = has_uneven_tokens(s, product);
+  // Decoding takes registers, so that fewer groups of a wide tile share a unit.
+  const bool is_small = !uneven && groups_per_unit(s, product, all_rows, 64) < (weight_bits(s, product) < 16 ? 1.5 : 1);
   const int64_t wanted_tokens =
-      whole ? least_tokens : s->choose("matrix.tokens", {16, 32, 64, 128}, std::min<int64_t>(2 * lanes, 64));
+      whole ? least_tokens
+            : s->choose("matrix.tokens", {16, 32, 64, 128}, is_small ? 32 : std::min<int64_t>(2 * lanes, 64));
   const int64_t own_tokens = std::max(std::min(wanted_tokens, power_of_two_above(tokens)), least_tokens);
   const int64_t token_groups = std::min(ceil_div(power_of_two_above(tokens), own_tokens),
                                         s->choose("matrix.token_subgroups", {1, 2, 4}, instruction.opaque ? 2 : 1));
   // An expert has few tokens, so more rows must share each copy of them.
-  const bool uneven = has_uneven_tokens(s, product);
   const int64_t asked_rows = s->choose("matrix.rows", {16, 32, 64, 128}, whole && uneven ? 128 : 32);
   int64_t own_rows = std::max(asked_rows / power_of_two_above(sums), least_rows);
   const auto too_few = [&](int64_t row_groups) {
@@ -105,11 +149,12 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
            s.target.compute_units * 3 / 4;
   };
   // With many tokens, copying them is much of a group's work, and more threads should share it.
-  const bool is_large = !instruction.opaque && lanes == 32 && tokens > own_tokens && !uneven && !too_few(8);
-  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8},
-                                          whole      ? 2
-                                          : is_large ? 8
-                                                     : 4),
+  const bool is_large =
+      !instruction.opaque && lanes == 32 && tokens > own_tokens && !uneven && !is_small && !too_few(8);
+  // Crowded groups of two teams would each have a unit to itself.
+  const bool is_tight = tokens > 32 && !uneven && is_crowded(s, product, all_rows);
+  const int64_t usual_groups = whole ? (is_tight ? 1 : 2) : (is_large ? 8 : 4);
+  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, usual_groups),
                                 s.target.max_threads / lanes / token_groups);
 
   // Smaller tiles, until most of the device has work.
@@ -122,20 +167,10 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
     fail(threads, " threads have too few registers for ", held, " sums each");
   }
 
-  const bool grouped = !product.dots.empty();
-  const int bits = narrowest_operand_bits(s, grouped ? product.dots : product.sum);
-  const int64_t run = std::min(128 / bits, 32);
-  // A step should take a whole line of the cache from each row.
-  const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
-  const int64_t natural = has_word_for_each_term(s, product)
-                              ? 32
-                              : std::max<int64_t>(run * MatrixTiles(s, instruction).depth_lanes(), least);
-  const int64_t depth = grouped ? s.extent(s.axes(product.dots).reduction)
-                                : std::gcd(s.extent(roles_of(s, product.sum).depth),
-                                           s->choose("matrix.depth", {32, 64, 128, 256}, natural));
+  const bool has_unit = whole && groups_per_unit(s, product, all_rows, own_tokens) <= 1;
   return {.tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
           .rows = {swaps ? 0 : 1, own_rows * row_groups, row_groups, lanes},
-          .depth = {depth, run, bits <= 8 && !grouped},
+          .depth = choose_depth(s, product, instruction, has_unit && (own_tokens <= 32 || !is_tight)),
           .threads = threads};
 }
 
@@ -151,6 +186,21 @@ Name multiply_in_groups(Scheduler& s, const Product& product, const Roles& sum, 
   const Name single = tiles.multiply(dots.token, tiling.tokens, dots.row, tiling.rows, dots.depth, tiling.depth);
   s->unroll(dots.batch + Names{dots.group, single});
   return sum.depth;
+}
+
+// Of a sum that has so many `groups` when it is whole.
+int64_t useful_parts(const Scheduler& s, const Product& product, int64_t groups) {
+  constexpr int64_t kLongSum = 2048;
+  const int64_t units = s.target.compute_units;
+  const int64_t tokens = token_count(s, product);
+  const int64_t depth = s.extent(roles_of(s, product.sum).depth);
+  // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
+  if (tokens <= 32) return power_of_two_above(2 * units / groups);
+  // A prompt may fill half of its groups. Each token adds to the partial sums, so more tokens need longer parts.
+  if (std::ranges::any_of(s.definition(product.sum).spatial, is_counted))
+    return std::min(power_of_two_above(3 * units / (2 * groups)), depth / (4 * tokens));
+  // A deep layer at a small batch would be a few groups that wait for step after step. It is worth a further launch.
+  return depth < kLongSum ? 1 : units / (groups * (tokens <= kTile / 2 ? 2 : 4));
 }
 
 }  // namespace
@@ -182,9 +232,7 @@ bool multiplies_fp8(const Scheduler& s, const Product& product) {
 }
 
 void split_along_depth(Scheduler& s, std::span<Product> products) {
-  constexpr int64_t kTile = 128;
   constexpr int64_t kShortestPart = 256;
-  constexpr int64_t kLongSum = 2048;
   int64_t groups = 0;
   for (const Product& product : products) {
     if (has_uneven_tokens(s, product)) return;
@@ -193,14 +241,7 @@ void split_along_depth(Scheduler& s, std::span<Product> products) {
   }
   const int64_t depth = s.extent(roles_of(s, products[0].sum).depth);
   if (depth % kTile != 0 || depth < 2 * kShortestPart) return;
-  // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
-  const bool streams = token_count(s, products[0]) <= 32;
-  int64_t fit = streams ? std::clamp<int64_t>(power_of_two_above(2 * s.target.compute_units / groups), 1, 8) : 1;
-  // A deep layer at a small batch would be a few groups that wait for step after step. It is worth a further launch.
-  if (!streams && depth >= kLongSum && std::ranges::none_of(s.definition(products[0].sum).spatial, is_counted)) {
-    const int64_t halves = token_count(s, products[0]) <= kTile / 2 ? 1 : 2;
-    fit = std::clamp<int64_t>(s.target.compute_units / (groups * 2 * halves), 1, 8);
-  }
+  const int64_t fit = std::clamp<int64_t>(useful_parts(s, products[0], groups), 1, 8);
   const int64_t parts =
       divisor_up_to(depth / kTile, std::min(s->choose("matrix.parts", {1, 2, 4, 8, 16}, fit), depth / kShortestPart));
   for (Product& product : products) {

@@ -1,4 +1,4 @@
-// The default rules. The first two return false, and change nothing, if the kernel lacks their structure.
+// The default rules. A rule that finds no structure of its own in the kernel returns false, and changes nothing.
 #pragma once
 
 #include "schedule/rules/scheduler.h"
@@ -7,6 +7,8 @@ namespace treadle::schedule {
 
 // A contraction, a softmax along one of its axes, and a contraction over that axis.
 bool schedule_chain(Scheduler& s);
+// Whether that is one of many rows which share a long pass, as attention is in prefill.
+bool is_long_chain(const Scheduler& s);
 // Contractions, with their prologues and epilogues.
 bool schedule_contractions(Scheduler& s);
 // Whether neighbouring results read neighbouring elements, and neighbouring terms do not.
