@@ -118,6 +118,13 @@ def test_every_target_compiles_and_links(treadle, small, tmp_path, target):
 
 
 @pytest.mark.slow
+def test_f16_weights_fit_where_a_lane_holds_all_terms_of_a_step(treadle, data):
+    flags = ["--random-weights", "--quantization", "f16", "--target", "rx7900xtx"]
+    (described,) = treadle.json("inspect", data / "configs/Llama-2-7B", *flags)["targets"]
+    assert [one["name"] for one in launches_of(described) if one["spills"]] == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "wide_load", "matrix"),
     [("rx7900xtx", "global_load_b128", "v_wmma"), ("mi300x", "global_load_dwordx4", "v_mfma")],

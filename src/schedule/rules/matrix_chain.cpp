@@ -142,14 +142,15 @@ class MatrixChainRule {
   void share_out_rows() {
     keeps_weights_ =
         can_keep_weights() && s_->choose("chain.keep_weights", {0, 1}, has_rows_to_spare() || twins_ == 1 ? 1 : 0) == 1;
-    // With few groups on a unit, little hides a step's waits, so the steps are long.
     const bool is_sparse = keeps_weights_ && !has_rows_to_spare();
+    const int64_t usual_subgroups = is_sparse ? subgroups_of_one_wave() : 4;
+    // With few groups on a unit, little hides a step's waits, so steps are long if enough threads share the copying.
     const bool steps_far = is_sparse && s_.extent(s_.axes(chain_.mixed).reduction) >= 2 * kTile &&
+                           row_count() >= least_subgroups() * instruction_.m &&
                            shared_bytes(2, 2 * kTile) <= s_.target.max_shared_bytes;
     const int64_t tile = s_->choose("chain.matrix_tile", {32, 64}, steps_far ? 2 * kTile : kTile);
-    int64_t subgroups =
-        std::min<int64_t>(s_->choose("chain.subgroups", {1, 2, 4, 8}, is_sparse ? subgroups_of_one_wave() : 4),
-                          s_.target.max_threads / instruction_.lanes);
+    int64_t subgroups = std::min<int64_t>(s_->choose("chain.subgroups", {1, 2, 4, 8}, usual_subgroups),
+                                          s_.target.max_threads / instruction_.lanes);
     if (keeps_weights_) {
       // Two strips halve the reads of keys and values from shared memory, which bound the pass.
       strips_ = s_->choose("chain.row_strips", {1, 2}, twins_ == 1 && !is_sparse ? 2 : 1);
@@ -198,9 +199,12 @@ class MatrixChainRule {
   // With fewer, larger groups would leave some of the device idle.
   bool has_rows_to_spare() const { return all_rows() >= 1 << 22; }
 
-  // Fewer if each unit then has one group at most. Wide rows have more to copy, which more threads must share.
+  // Wide rows have more to copy, which more threads must share.
+  int64_t least_subgroups() const { return width_ < kWidest ? 2 : 4; }
+
+  // The least, if each unit then has one group at most.
   int64_t subgroups_of_one_wave() const {
-    const int64_t least = width_ < kWidest ? 2 : 4;
+    const int64_t least = least_subgroups();
     return all_rows() <= static_cast<double>(least * instruction_.m * s_.target.compute_units) ? least : 2 * least;
   }
 

@@ -111,14 +111,14 @@ MatrixTiles::Depth choose_depth(Scheduler& s, const Product& product, const ir::
   const int bits = weight_bits(s, product);
   const int64_t run = std::min(128 / bits, 32);
   if (!product.dots.empty()) return {s.extent(s.axes(product.dots).reduction), run};
+  const int64_t lanes = MatrixTiles(s, instruction).depth_lanes();
   // A step should take a whole line of the cache from each row.
   const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
-  // With many tokens, a group waits at each step for its copy of them, so a lane takes more terms.
-  const bool copies_much = token_count(s, product) > 32 && !has_uneven_tokens(s, product) && !instruction.opaque;
-  const int64_t terms = !copies_much ? run : has_spare_registers ? 64 : 32;
-  const int64_t natural =
-      has_word_for_each_term(s, product) ? 32 : std::max(terms * MatrixTiles(s, instruction).depth_lanes(), least);
-  const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, natural);
+  int64_t fit = std::max(run * lanes, least);
+  // With many tokens, a group waits at each step for its copy of them. So a lane takes the terms that it has room for.
+  if (token_count(s, product) > 32 && !has_uneven_tokens(s, product) && !instruction.opaque)
+    fit = std::max(lanes * (has_spare_registers ? 64 : 32), std::min<int64_t>(least, lanes * 512 / bits));
+  const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, has_word_for_each_term(s, product) ? 32 : fit);
   return {std::gcd(s.extent(roles_of(s, product.sum).depth), size), run, bits <= 8};
 }
 
@@ -170,7 +170,7 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   const bool has_unit = whole && groups_per_unit(s, product, all_rows, own_tokens) <= 1;
   return {.tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
           .rows = {swaps ? 0 : 1, own_rows * row_groups, row_groups, lanes},
-          .depth = choose_depth(s, product, instruction, has_unit && (own_tokens <= 32 || !is_tight)),
+          .depth = choose_depth(s, product, instruction, has_unit && !is_tight),
           .threads = threads};
 }
 
