@@ -1,5 +1,7 @@
 #include "codegen/spirv/statements.h"
 
+#include <functional>
+
 #include "codegen/early_loads.h"
 #include "codegen/spirv/expressions.h"
 #include "codegen/spirv/inputs.h"
@@ -74,7 +76,7 @@ class Statements {
     emit_if(when.condition, [&] { emit(when.body); });
   }
 
-  void emit_if(const ir::Expr& holds, const std::function<void()>& emit_body) {
+  void emit_if(const ir::Expr& holds, const std::function<void()>& emit_branch) {
     const Id condition = expressions_.evaluate(holds);
     const Id body = builder_.new_id();
     const Id after = builder_.new_id();
@@ -82,7 +84,7 @@ class Statements {
     builder_.emit_effect(spv::OpBranchConditional, {condition, body, after});
     builder_.start_block(body);
     cache_.enter_branch();
-    emit_body();
+    emit_branch();
     cache_.leave();
     go_on_in(after);
   }

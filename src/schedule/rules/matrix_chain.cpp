@@ -121,6 +121,7 @@ class MatrixChainRule {
   // By rows, wider outputs go to several groups, which each make the scores, and deeper scores take several steps.
   static constexpr int64_t kWidest = 128;
   static constexpr int64_t kFewestRows = 2;
+  static constexpr double kManyRows = 1 << 22;
 
   static int64_t part_of(int64_t size, int64_t most) { return size <= kWidest ? size : std::gcd(size, most); }
 
@@ -197,7 +198,7 @@ class MatrixChainRule {
   }
 
   // With fewer, larger groups would leave some of the device idle.
-  bool has_rows_to_spare() const { return all_rows() >= 1 << 22; }
+  bool has_rows_to_spare() const { return all_rows() >= kManyRows; }
 
   // Wide rows have more to copy, which more threads must share.
   int64_t least_subgroups() const { return width_ < kWidest ? 2 : 4; }

@@ -26,6 +26,8 @@ constexpr int64_t kOtherRegisters = 64;
 constexpr int64_t kGroupRegisters = 65536;
 // The usual rows of a group, by which groups are counted before their tile is chosen.
 constexpr int64_t kTile = 128;
+// Up to this many, reading the weights bounds a product.
+constexpr int64_t kFewTokens = 32;
 
 struct Tiling {
   Side tokens;
@@ -45,8 +47,13 @@ bool has_siblings(const Scheduler& s, const Product& product, int64_t all_rows) 
 // Then memory bounds the product, and the weights lie as their owner left them, row after row.
 bool skims_unpacked_weights(const Scheduler& s, const Product& product) {
   const std::vector<ir::Expr> loads = loads_in(s.block(product.sum).assignments[0].value->args[1]);
-  return token_count(s, product) <= 32 && !has_uneven_tokens(s, product) &&
+  return token_count(s, product) <= kFewTokens && !has_uneven_tokens(s, product) &&
          std::ranges::none_of(loads, [&](const ir::Expr& load) { return s->kernel().buffer(load->name).packable; });
+}
+
+// An expert has few, whatever its bound.
+bool has_many_tokens(const Scheduler& s, const Product& product) {
+  return token_count(s, product) > kFewTokens && !has_uneven_tokens(s, product);
 }
 
 // For each unit of the device, in tiles of the usual rows. A group mostly waits for its next step, so narrower tiles
@@ -65,8 +72,8 @@ int64_t asynchronous_tokens(const Scheduler& s, const Product& product, int64_t 
   // An expert seldom fills the widest tile.
   if (has_uneven_tokens(s, product)) return 64;
   if (groups_per_unit(s, product, all_rows, 32) <= 1) return 32;
-  const bool has_many = token_count(s, product) >= 512 && groups_per_unit(s, product, all_rows, 128) >= 2;
-  return has_many && !is_crowded(s, product, all_rows) ? 128 : 64;
+  const bool fills_widest = token_count(s, product) >= 512 && groups_per_unit(s, product, all_rows, 128) >= 2;
+  return fills_widest && !is_crowded(s, product, all_rows) ? 128 : 64;
 }
 
 // An asynchronous instruction takes all the tokens of its tile at once.
@@ -116,7 +123,7 @@ MatrixTiles::Depth choose_depth(Scheduler& s, const Product& product, const ir::
   const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
   int64_t fit = std::max(run * lanes, least);
   // With many tokens, a group waits at each step for its copy of them. So a lane takes the terms that it has room for.
-  if (token_count(s, product) > 32 && !has_uneven_tokens(s, product) && !instruction.opaque)
+  if (has_many_tokens(s, product) && !instruction.opaque)
     fit = std::max(lanes * (has_spare_registers ? 64 : 32), std::min<int64_t>(least, lanes * 512 / bits));
   const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, has_word_for_each_term(s, product) ? 32 : fit);
   return {std::gcd(s.extent(roles_of(s, product.sum).depth), size), run, bits <= 8};
@@ -152,7 +159,7 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
   const bool is_large =
       !instruction.opaque && lanes == 32 && tokens > own_tokens && !uneven && !is_small && !too_few(8);
   // Crowded groups of two teams would each have a unit to itself.
-  const bool is_tight = tokens > 32 && !uneven && is_crowded(s, product, all_rows);
+  const bool is_tight = has_many_tokens(s, product) && is_crowded(s, product, all_rows);
   const int64_t usual_groups = whole ? (is_tight ? 1 : 2) : (is_large ? 8 : 4);
   int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, usual_groups),
                                 s.target.max_threads / lanes / token_groups);
@@ -195,7 +202,7 @@ int64_t useful_parts(const Scheduler& s, const Product& product, int64_t groups)
   const int64_t tokens = token_count(s, product);
   const int64_t depth = s.extent(roles_of(s, product.sum).depth);
   // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
-  if (tokens <= 32) return power_of_two_above(2 * units / groups);
+  if (tokens <= kFewTokens) return power_of_two_above(2 * units / groups);
   // A prompt may fill half of its groups. Each token adds to the partial sums, so more tokens need longer parts.
   if (std::ranges::any_of(s.definition(product.sum).spatial, is_counted))
     return std::min(power_of_two_above(3 * units / (2 * groups)), depth / (4 * tokens));
