@@ -19,7 +19,7 @@ constexpr int kPageTokens = 32;
 constexpr int kMaxChunk = 512;
 constexpr int kMaxBatch = 32;
 // Tiles that fill a GPU with the longest chunk leave most of it idle with these.
-constexpr std::array kShortChunks = {kMaxBatch, 128, 256};
+constexpr std::array kShortChunks = {kMaxBatch, 64, 128, 256, 384};
 // Up to this many tokens, a GPU spends its time reading weights, and matrix cores gain nothing.
 constexpr int kFewTokens = 4;
 // Up to this length, a second launch costs attention more than spreading over the GPU gains.

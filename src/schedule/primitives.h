@@ -70,9 +70,9 @@ void pipeline(ir::Kernel& kernel, const Name& loop, int64_t turns);
 // Each turn of the reduction loop gets a partial result of its own, so the loop becomes spatial.
 // Returns the block that combines them and its copy of the loop.
 Names rfactor(ir::Kernel& kernel, const Name& loop);
-// Cuts a definition's sum in equal parts, for separate groups. Returns the block of partial sums, whose first axis is
-// the part. `block` then adds them, with no loop.
-Name split_sum(ir::Kernel& kernel, const Name& block, int64_t parts);
+// Cuts a definition's sum in parts of so many `terms`, for separate groups; the first may have fewer. Returns the block
+// of partial sums, whose first axis is the part. `block` then adds them, with no loop.
+Name split_sum(ir::Kernel& kernel, const Name& block, int64_t terms);
 // Rewrites a sum of scaled integer products as a sum, over groups of `group` terms, of scale times integer sum.
 // `block` then sums over groups. Returns the block of integer sums. FP8 numbers may stand for the integers.
 Name factor(ir::Kernel& kernel, const Name& block, int64_t group);

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "schedule/site.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace treadle::schedule {
@@ -70,20 +72,25 @@ Names rfactor(ir::Kernel& kernel, const Name& name) {
   return names;
 }
 
-Name split_sum(ir::Kernel& kernel, const Name& block, int64_t parts) {
+Name split_sum(ir::Kernel& kernel, const Name& block, int64_t terms) {
+  constexpr int64_t kMostParts = 64;
   auto [site, whole] = find_definition(kernel, block, "split_sum");
   const auto length = whole.reduction.size() == 1 ? as_integer(whole.reduction[0].extent) : std::nullopt;
-  if (!length || parts < 1 || *length % parts != 0 || !whole.is_dense()) {
-    fail("split_sum: block ", block, " needs one element for each point, and one reduction loop that ", parts,
-         " divides");
-  }
+  if (!length || !whole.is_dense())
+    fail("split_sum: block ", block, " needs one element for each point, and one reduction loop of constant extent");
+  if (terms < 1 || terms > *length || *length > terms * kMostParts)
+    fail("split_sum: the ", *length, " terms of block ", block, " make no 1 to ", kMostParts, " parts of ", terms);
+  const int64_t parts = ceil_div(*length, terms);
   FreshNames fresh(kernel);
   ir::Definition partial{.block = {.name = fresh(block + ".partial")}};
   ir::Bindings bindings;
   partial.spatial = copy_loops(whole.spatial, partial.block.name, fresh, bindings);
   partial.spatial.insert(partial.spatial.begin(), ir::make_loop(fresh(partial.block.name + ".part"), parts));
-  partial.reduction = {ir::make_loop(fresh(partial.block.name + ".k"), *length / parts)};
-  bindings[whole.reduction[0].name()] = partial.spatial[0].variable * (*length / parts) + partial.reduction[0].variable;
+  // The first part is the short one, so that the bounds of an index show it to be inside the sum.
+  const int64_t unit = std::gcd(*length, terms);
+  const Expr start = partial.spatial[0].variable * (terms / unit) - (parts * terms - *length) / unit;
+  partial.reduction = {ir::make_loop(fresh(partial.block.name + ".k"), min(start, 0) * unit + terms)};
+  bindings[whole.reduction[0].name()] = max(start, 0) * unit + partial.reduction[0].variable;
 
   for (ir::Assignment& assignment : whole.block.assignments) {
     const Name name = fresh(assignment.buffer + ".parts");

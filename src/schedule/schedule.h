@@ -75,7 +75,7 @@ class Schedule {
   void defer(const Name& block, const Name& loop) { apply({"defer", {block, loop}}); }
   void read_once(const Name& buffer, int64_t groups) { apply({"read_once", {buffer}, {groups}}); }
   void start_early() { apply({"start_early"}); }
-  Names split_sum(const Name& block, int64_t parts) { return apply({"split_sum", {block}, {parts}}); }
+  Names split_sum(const Name& block, int64_t terms) { return apply({"split_sum", {block}, {terms}}); }
   Names rfactor_online(const Name& block, int64_t parts, int64_t tile) {
     return apply({"rfactor_online", {block}, {parts, tile}});
   }

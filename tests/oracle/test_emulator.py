@@ -14,7 +14,7 @@ SHORT = 70
 MIDDLE = 350
 # Past the length at which decode splits its attention.
 LONG = 530
-LARGEST_CHUNK = {SHORT: 128, MIDDLE: 256, LONG: 512}
+LARGEST_CHUNK = {SHORT: 64, MIDDLE: 256, LONG: 512}
 GPUS = ["gfx1100", "gfx1201", "gfx942"]
 OTHER_GPUS = ["gfx1103", "gfx1151", "gfx1200", "gfx90a", "gfx950"]
 CASES = [

@@ -73,6 +73,8 @@ TEST(Primitives, ChangeTheKernelAndKeepItsResult) {
       {"product", "split store.i1 : 16; compute_at product store.i0 : 1", "product: f32[1, 16]"},
       {"product", "distribute store.i1 : 2 0  4 2", "threads(4, stride=2)"},
       {"product", "pipeline product.i2 : 2", "ahead"},
+      {"product", "split_sum product : 4", "product.parts: f32[3, 6, 8]"},
+      {"product", "split_sum product : 8", "product.parts: f32[2, 6, 8]"},
   };
   for (const Use& use : uses) {
     SCOPED_TRACE(use.steps);
@@ -130,7 +132,8 @@ TEST(Primitives, RefuseIllegalUsesByNameAndChangeNothing) {
       {"product", "merge product.i0 store.i0", "product.i0", "later work depends on it"},
       {"softmax", "merge scores.i0 mixed.i0", "scores.i0", "later work depends on it"},
       {"softmax", "split mixed.i0 : 2; merge total.i0 mixed.i0.0", "total.i0", "equal extent"},
-      {"product", "split_sum product : 1009", "product", "one reduction loop that 1009 divides"},
+      {"product", "split_sum product : 13", "product", "12 terms"},
+      {"product", "split_sum doubled : 2", "doubled", "one reduction loop"},
       {"product", "alternate product", "product", "is not shared"},
       {"product", "pad absent", "absent", "no block"},
       {"product", "parallel product.i2", "product.i2", "use rfactor"},

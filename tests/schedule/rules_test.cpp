@@ -85,6 +85,17 @@ TEST(Rules, EveryCandidateOnMatrixInstructions) {
   }
 }
 
+TEST(Rules, EveryCandidateOfASumThatNoEqualPartsDivide) {
+  Sample s({32, 3});
+  s.graph.operand_type = ir::Type::kF16;
+  s.finish(s.linear(s.input(7 * 128), *ops::find_format("q8_0"), 5));
+  const target::Target target = target::targets_named("cuda:sm_80")[0];
+  const std::string scheduled =
+      to_string(by_rules(relax::fuse(s.graph).at(0).kernel, {{"matrix.parts", 3}}, target).kernel());
+  EXPECT_NE(scheduled.find(".parts: f32[3, 32, 5]"), std::string::npos);
+  try_every_candidate(s, 4e-3, {{"the interpreter for sm_80", target}});
+}
+
 TEST(Rules, EveryCandidateOnHopper) {
   for (const bool attends : {false, true}) {
     Sample s(attends ? Tokens{1, 1} : Tokens{32, 3});

@@ -231,9 +231,10 @@ class ChainRule {
 
 bool is_long_chain(const Scheduler& s) {
   const auto chain = match_chain(s);
-  if (!chain || !rows_share_operands(s, *chain, 0)) return false;
-  const Axes axes = s.axes(chain->mixed);
-  return s.extent(axes.spatial[0]) > 32 && s.extent(axes.reduction) >= kLongPass;
+  if (!chain || s.extent(s.axes(chain->mixed).reduction) < kLongPass) return false;
+  const auto is_cache = [&](const Name& buffer) { return s->kernel().buffer(buffer).packable; };
+  return std::ranges::any_of(s.reads(chain->mixed), is_cache) ||
+         (rows_share_operands(s, *chain, 0) && s.extent(s.axes(chain->mixed).spatial[0]) > 32);
 }
 
 bool schedule_chain(Scheduler& s) {

@@ -109,10 +109,15 @@ void schedule_on_cpu(Scheduler& s, const Product& product) {
   const bool factored = !product.dots.empty();
   const Roles out = roles_of(s, product.output);
   const int64_t streams = factored ? 2 : s.target.vector_registers / 8;
+  // AVX2 multiplies whole bytes in several steps, so more rows should share each token's part of them.
+  const bool is_laborious = factored && s.target.vector_registers <= 16 && narrowest_operand_bits(s, product.dots) == 8;
   const int64_t vectors =
-      std::min(ceil_div(s.extent(out.row), lanes), s->choose("cpu.vectors", {1, 2, 4}, ceil_div(streams, sums)));
-  // A factored product keeps an integer and a real sum for each point. A quarter of the registers hold operands.
-  const int64_t fit = std::max<int64_t>(s.target.vector_registers * 3 / 4 / (vectors * sums * (factored ? 2 : 1)), 1);
+      std::min(ceil_div(s.extent(out.row), lanes),
+               s->choose("cpu.vectors", {1, 2, 4}, is_laborious ? streams : ceil_div(streams, sums)));
+  // A quarter of the registers hold operands. A factored product has an integer and a real sum for each point, but
+  // decoding a word costs more than to spill the real ones.
+  const int64_t room = s.target.vector_registers * 3 / 4 / (vectors * sums);
+  const int64_t fit = factored ? std::max<int64_t>(room / 2, 6) : std::max<int64_t>(room, 1);
   const bool shares_out = shares_out_tokens(s, product);
   const int64_t tile =
       std::min(tokens, s->choose("cpu.tokens", {1, 2, 3, 4, 6, 8, 12}, shares_out ? even_tile(tokens, fit) : fit));
@@ -169,17 +174,35 @@ int64_t lanes_of_row(const Scheduler& s, const Product& product) {
   return lanes;
 }
 
-// Returns the group loop. If it `is_sparse`, each unit has few threads, and so registers to spare.
-Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups, bool is_sparse) {
+// The turns of a lane's sum whose operands may all be loaded at once, and so must fit in registers.
+int64_t usual_unrolling(const Scheduler& s, const Product& product, bool is_sparse) {
+  constexpr int64_t kMostTerms = 64;
+  const bool early = s->kernel().starts_early;
+  if (token_count(s, product) > 1) return early && is_sparse ? 2 : 1;
+  if (early && is_sparse) return 16;
+  // Early starts hide the wait instead, as long as the next kernel finds registers beside this one's.
+  if (early && !product.dots.empty()) return 1;
+  return std::min<int64_t>(16, power_of_two_above(ceil_div(kMostTerms, run_of(s, product) * sum_count(s, product))));
+}
+
+// Returns the group loop. With few `lanes_per_unit`, each has registers to spare, and little hides its waits.
+Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups,
+                     int64_t lanes_per_unit) {
   const int64_t tokens = token_count(s, product);
   const bool factored = !product.dots.empty();
+  const bool is_sparse = lanes_per_unit <= 512;
   const Roles out = roles_of(s, product.output);
   const int64_t run = run_of(s, product);
   const int64_t lanes = lanes_of_row(s, product);
   const int64_t teams = threads / lanes;
-  const int64_t tile = std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, 8));
-  const int64_t together =
-      s->choose("gpu.rows", {1, 2, 4}, tile > 1 ? std::max<int64_t>(2 / sum_count(s, product), 1) : 1);
+  // A small batch takes more groups while there are few. Else, with f32 tokens, more rows share each load of them.
+  const bool is_small_batch = tokens > 1 && tokens <= 4;
+  const bool has_few_rows = lanes_per_unit * sum_count(s, product) <= 768;
+  const int64_t tile =
+      std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, is_small_batch && has_few_rows ? 2 : 8));
+  const int64_t usual_rows =
+      is_small_batch && !has_few_rows && !factored ? 4 : std::max<int64_t>(2 / sum_count(s, product), 1);
+  const int64_t together = s->choose("gpu.rows", {1, 2, 4}, tile > 1 ? usual_rows : 1);
   const int64_t turns = tokens > 1 ? 1 : ceil_div(s.extent(out.row), share_of_groups * teams * together);
 
   const std::vector<Names> t = split_tokens(s, out, {tile});
@@ -191,22 +214,15 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
   // A kernel that starts early can load its first weights while it waits, if they fit in registers.
   const int64_t held = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2);
-  const bool holds_all = is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= 64;
+  const bool holds_all =
+      is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= (threads <= 256 ? 128 : 64);
   const bool has_room = holds_all || held <= 8;
-  const bool early = s->kernel().starts_early;
-  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, early && has_room ? 1 : 0));
+  if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, s->kernel().starts_early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
 
   s->compute_full_tile_at(product.sum, n[2]);
   const Roles r = roles_of(s, product.sum);
-  // Terms of one turn. Their operands may all be loaded at once, and must fit in registers.
-  constexpr int64_t kMostUnrolled = 64;
-  // Early starts hide the wait instead, as long as the next kernel finds registers beside this one's.
-  const int64_t most =
-      s->choose("gpu.unroll", {1, 2, 4, 8, 16},
-                tile > 1 || (early && factored && !holds_all)
-                    ? 1
-                    : std::min<int64_t>(16, power_of_two_above(ceil_div(kMostUnrolled, run * sum_count(s, product)))));
+  const int64_t most = s->choose("gpu.unroll", {1, 2, 4, 8, 16}, usual_unrolling(s, product, is_sparse));
   const Names k = s->split(r.depth, {divisor_up_to(steps, most), lanes, run});
   const Names points = r.batch + r.tokens() + Names{r.row};
   s->reorder(Names{k[0], k[1], k[2]} + points + Names{k[3]});
@@ -236,7 +252,7 @@ void schedule_all_on_gpu(Scheduler& s, const std::vector<Product>& products, int
   Names group_loops;
   for (const Product& product : products) {
     const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
-    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1), lanes_per_unit <= 512));
+    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1), lanes_per_unit));
   }
   for (const Name& loop : staged ? group_loops : Names()) s.stage_in_group(s.root_blocks(), loop, threads);
 }
@@ -307,11 +323,12 @@ bool schedule_contractions(Scheduler& s) {
   if (!staged) schedule_rows(s, before);
   if (reading != Reading::kAsPacked) {
     for (const Product& product : products) schedule_strided(s, product, reading);
-  } else if (s.target.is_gpu() && !on_matrix_cores) {
+  } else if (on_matrix_cores) {
+    schedule_on_matrix_cores(s, products);
+  } else if (s.target.is_gpu()) {
     schedule_all_on_gpu(s, products, rows, staged && !before.empty());
   } else {
-    for (const Product& product : products)
-      on_matrix_cores ? schedule_on_matrix_cores(s, product, rows) : schedule_on_cpu(s, product);
+    for (const Product& product : products) schedule_on_cpu(s, product);
   }
   for (const Name& block : after) schedule_rows(s, {block});
   return true;

@@ -6,6 +6,7 @@
 //   by columns  For few rows, or wide ones. Each takes some of the positions, and then some of the output's columns.
 //               No two need the same part of a second operand, so those go straight to registers.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
@@ -13,6 +14,7 @@
 #include "schedule/padding.h"
 #include "schedule/rules/chain.h"
 #include "schedule/rules/matrix_tiles.h"
+#include "schedule/rules/rules.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
@@ -67,9 +69,9 @@ class MatrixChainRule {
     const int64_t tile = positions_.size;
     std::vector<int64_t> group_tile(s_.axes(chain_.output).spatial.size() - 1, 1);
     group_tile[row_axis_] = rows_.size;
-    if (row_axis_ != 0 &&
-        cut_into_parts(s_, chain_, group_count(s_, chain_, group_tile), s_.target.compute_units * 3 / 2, tile, 64))
-      group_tile.insert(group_tile.begin(), 1);
+    const bool is_batch = row_axis_ != 0 && width_ <= kWidest && has_counted_rows();
+    const bool is_cut = row_axis_ != 0 && cut(group_count(s_, chain_, group_tile), is_batch);
+    if (is_cut) group_tile.insert(group_tile.begin(), 1);
     const size_t rank = group_tile.size();
     if (!by_columns_) group_tile.push_back(width_);
 
@@ -111,9 +113,9 @@ class MatrixChainRule {
         tiles_.distribute_block(long_loops(s_, axes), axes.reduction, rows_, by_position ? positions_ : columns_);
       }
     }
-    // A step's operands are in registers twice over.
+    // A step's operands are in registers twice over. A batch in parts gains more from sharing a unit among more groups.
     const bool has_room = !by_columns_ || (tile * (depth_ + width_) / threads_ <= 128 && instruction_.b.size() <= 8);
-    s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1}, has_room ? 1 : 0));
+    s_->pipeline(pass[0], s_->choose("chain.ahead", {0, 1}, has_room && !(is_cut && is_batch) ? 1 : 0));
   }
 
  private:
@@ -138,6 +140,17 @@ class MatrixChainRule {
     Names blocks;
     for (int64_t sum = 0; sum < twins_; ++sum) blocks.push_back(s_->cache_operand(chain_.scores, sum, side));
     return blocks;
+  }
+
+  bool has_counted_rows() const { return is_counted(s_.definition(chain_.mixed).spatial[0]); }
+
+  // A model's batch is often far from full, so it is cut as if it held few sequences. Parts cost a full one dearly.
+  bool cut(int64_t groups, bool is_batch) {
+    const int64_t sequences = is_batch ? s_.extent(s_.axes(chain_.mixed).spatial[0]) : 1;
+    const int64_t each = groups / sequences;
+    const int64_t most = sequences <= 4 ? 64 : each < 4 ? 16 : 8;
+    const auto likely = static_cast<int64_t>(std::sqrt(sequences));
+    return cut_into_parts(s_, chain_, likely * each, s_.target.compute_units * 3 / 2, positions_.size, most);
   }
 
   void share_out_rows() {
@@ -203,10 +216,12 @@ class MatrixChainRule {
   // Wide rows have more to copy, which more threads must share.
   int64_t least_subgroups() const { return width_ < kWidest ? 2 : 4; }
 
-  // The least, if each unit then has one group at most.
+  // The least, if each unit then has one group at most. Wide rows lose much by a larger group, so there it is enough
+  // that this holds for a function's shorter prompts.
   int64_t subgroups_of_one_wave() const {
     const int64_t least = least_subgroups();
-    return all_rows() <= static_cast<double>(least * instruction_.m * s_.target.compute_units) ? least : 2 * least;
+    const double rows = all_rows() * (width_ == kWidest && has_counted_rows() ? 0.8 : 1);
+    return rows <= static_cast<double>(least * instruction_.m * s_.target.compute_units) ? least : 2 * least;
   }
 
   // An instruction then takes every `run`-th row of the buffer, so those become neighbours.

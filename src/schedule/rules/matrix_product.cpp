@@ -6,6 +6,7 @@
 #include "ir/fp8.h"
 #include "ir/linear.h"
 #include "schedule/padding.h"
+#include "schedule/rules/matrix_plan.h"
 #include "schedule/rules/matrix_tiles.h"
 #include "schedule/rules/product.h"
 #include "schedule/rules/rules.h"
@@ -20,16 +21,14 @@ namespace {
 
 using Side = MatrixTiles::Side;
 
-// In a lane, and in a group. Past these a driver spills, and takes very long to compile.
+// In a lane. With more, a driver spills, and takes very long to compile.
 constexpr int64_t kMostSums = 128;
 constexpr int64_t kOtherRegisters = 64;
-constexpr int64_t kGroupRegisters = 65536;
-// The usual rows of a group, by which groups are counted before their tile is chosen.
-constexpr int64_t kTile = 128;
 // Up to this many, reading the weights bounds a product.
 constexpr int64_t kFewTokens = 32;
 
 struct Tiling {
+  const ir::MatrixInstruction* instruction = nullptr;
   Side tokens;
   Side rows;
   MatrixTiles::Depth depth;
@@ -40,64 +39,43 @@ ir::Element element_of(const Scheduler& s, const Product& product) {
   return schedule::element_of(s.block(product.sum).assignments[0].value->args[0]);
 }
 
-bool has_siblings(const Scheduler& s, const Product& product, int64_t all_rows) {
-  return all_rows > s.extent(roles_of(s, product.sum).row) * sum_count(s, product) * batch_size(s, product);
+// Of the sum's length, which may differ between the entries of a batch.
+int64_t depth_divisor(const Scheduler& s, const Product& product) {
+  return known_divisor(s.definition(product.sum).reduction.back().extent);
+}
+
+// The widest for so many tokens, or else the narrowest; null if the target has none.
+const ir::MatrixInstruction* asynchronous_instruction(const target::Target& target, ir::Element element,
+                                                      int64_t tokens) {
+  const ir::MatrixInstruction* chosen = nullptr;
+  for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
+    const bool is_offered =
+        row.is_asynchronous && !row.is_swizzled && row.element == element && target.has(row.feature);
+    if (is_offered && (chosen == nullptr || row.n <= tokens)) chosen = &row;
+  }
+  return chosen;
+}
+
+bool has_packed_weights(const Scheduler& s, const Product& product) {
+  return std::ranges::any_of(loads_in(s.block(product.sum).assignments[0].value->args[1]),
+                             [&](const ir::Expr& load) { return s->kernel().buffer(load->name).packable; });
 }
 
 // Then memory bounds the product, and the weights lie as their owner left them, row after row.
 bool skims_unpacked_weights(const Scheduler& s, const Product& product) {
-  const std::vector<ir::Expr> loads = loads_in(s.block(product.sum).assignments[0].value->args[1]);
-  return token_count(s, product) <= kFewTokens && !has_uneven_tokens(s, product) &&
-         std::ranges::none_of(loads, [&](const ir::Expr& load) { return s->kernel().buffer(load->name).packable; });
+  return token_count(s, product) <= kFewTokens && !has_uneven_tokens(s, product) && !has_packed_weights(s, product);
 }
 
-// An expert has few, whatever its bound.
-bool has_many_tokens(const Scheduler& s, const Product& product) {
-  return token_count(s, product) > kFewTokens && !has_uneven_tokens(s, product);
-}
-
-// For each unit of the device, in tiles of the usual rows. A group mostly waits for its next step, so narrower tiles
-// gain while units are idle.
-double groups_per_unit(const Scheduler& s, const Product& product, int64_t all_rows, int64_t tile_tokens) {
-  return static_cast<double>(ceil_div(token_count(s, product), tile_tokens) * ceil_div(all_rows, kTile)) /
-         static_cast<double>(s.target.compute_units);
-}
-
-// A second sum, or siblings' epilogues, take the registers that a larger tile would need.
-bool is_crowded(const Scheduler& s, const Product& product, int64_t all_rows) {
-  return sum_count(s, product) > 1 || has_siblings(s, product, all_rows);
-}
-
-int64_t asynchronous_tokens(const Scheduler& s, const Product& product, int64_t all_rows) {
-  // An expert seldom fills the widest tile.
-  if (has_uneven_tokens(s, product)) return 64;
-  if (groups_per_unit(s, product, all_rows, 32) <= 1) return 32;
-  const bool fills_widest = token_count(s, product) >= 512 && groups_per_unit(s, product, all_rows, 128) >= 2;
-  return fills_widest && !is_crowded(s, product, all_rows) ? 128 : 64;
-}
-
-// An asynchronous instruction takes all the tokens of its tile at once.
-const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product, int64_t all_rows) {
+// An asynchronous one takes all the tokens of its tile at once, so this is the narrowest of its kind.
+const ir::MatrixInstruction& choose_instruction(Scheduler& s, const Product& product) {
   if (!product.dots.empty()) return *best_matrix_instruction(s.target, ir::Element::kFP8);
-  const ir::MatrixInstruction* chosen = best_matrix_instruction(s.target, element_of(s, product));
-  const auto is_offered = [&](const ir::MatrixInstruction& row) {
-    return row.is_asynchronous && !row.is_swizzled && row.element == chosen->element && s.target.has(row.feature);
-  };
+  const ir::MatrixInstruction& usual = *best_matrix_instruction(s.target, element_of(s, product));
+  const ir::MatrixInstruction* other = asynchronous_instruction(s.target, usual.element, 1);
   // It reads the weights' registers while it runs. Those that need no decoding are the loop's own, which the next turn
   // would overwrite.
   const bool is_decoded = s.block(product.sum).assignments[0].value->args[1]->stored != ir::Type::kF16;
-  if (!is_decoded || std::ranges::none_of(target::matrix_instructions(), is_offered) ||
-      s.extent(roles_of(s, product.sum).depth) % 32 != 0 ||
-      s->choose("matrix.asynchronous", {0, 1}, skims_unpacked_weights(s, product) ? 0 : 1) == 0) {
-    return *chosen;
-  }
-  const int64_t fit = asynchronous_tokens(s, product, all_rows);
-  const int64_t tokens =
-      std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, fit), power_of_two_above(token_count(s, product)));
-  for (const ir::MatrixInstruction& row : target::matrix_instructions()) {
-    if (is_offered(row) && (!chosen->is_asynchronous || row.n <= tokens)) chosen = &row;
-  }
-  return *chosen;
+  if (!is_decoded || other == nullptr || depth_divisor(s, product) % 32 != 0) return usual;
+  return s->choose("matrix.asynchronous", {0, 1}, skims_unpacked_weights(s, product) ? 0 : 1) == 1 ? *other : usual;
 }
 
 // As a transposed matrix has, whose scales change with every k. Then a long step would not fit in registers.
@@ -113,60 +91,69 @@ int weight_bits(const Scheduler& s, const Product& product) {
   return narrowest_operand_bits(s, product.dots.empty() ? product.sum : product.dots);
 }
 
-MatrixTiles::Depth choose_depth(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction,
-                                bool has_spare_registers) {
+// The neighbours that a lane takes. A packed row is in order only over short stretches, so a lane takes more of each.
+int64_t run_of(const Scheduler& s, const Product& product) {
+  const bool is_long = product.dots.empty() && has_packed_weights(s, product);
+  return std::min((is_long ? 256 : 128) / weight_bits(s, product), 32);
+}
+
+int64_t usual_step(const Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction) {
+  if (!product.dots.empty()) return s.extent(s.axes(product.dots).reduction);
+  if (has_word_for_each_term(s, product)) return 32;
   const int bits = weight_bits(s, product);
-  const int64_t run = std::min(128 / bits, 32);
-  if (!product.dots.empty()) return {s.extent(s.axes(product.dots).reduction), run};
   const int64_t lanes = MatrixTiles(s, instruction).depth_lanes();
   // A step should take a whole line of the cache from each row.
   const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
-  int64_t fit = std::max(run * lanes, least);
-  // With many tokens, a group waits at each step for its copy of them. So a lane takes the terms that it has room for.
-  if (has_many_tokens(s, product) && !instruction.opaque)
-    fit = std::max(lanes * (has_spare_registers ? 64 : 32), std::min<int64_t>(least, lanes * 512 / bits));
-  const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, has_word_for_each_term(s, product) ? 32 : fit);
-  return {std::gcd(s.extent(roles_of(s, product.sum).depth), size), run, bits <= 8};
+  if (instruction.opaque || has_uneven_tokens(s, product)) return std::max(std::min(128 / bits, 32) * lanes, least);
+  // A group waits at each step, so a lane takes the terms that it has room for.
+  return std::max(32 * lanes, token_count(s, product) > kFewTokens ? std::min(least, lanes * 512 / bits) : least);
 }
 
-Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstruction& instruction, int64_t all_rows) {
-  const int64_t tokens = token_count(s, product);
+// Of all the `products` in a launch, were they to take the instruction and the steps of `own`.
+MatrixWork work_of(Scheduler& s, const Product& own, std::span<const Product> products) {
+  MatrixWork work{.tokens = token_count(s, own),
+                  .is_counted = std::ranges::any_of(s.definition(own.sum).spatial, is_counted),
+                  .depth = s.extent(roles_of(s, own.sum).depth),
+                  .is_factored = !own.dots.empty(),
+                  .instruction = &choose_instruction(s, own)};
+  work.step = usual_step(s, own, *work.instruction);
+  if (work.is_factored) {
+    work.depth *= work.step;
+  } else {
+    work.step = std::gcd(work.step, depth_divisor(s, own));
+  }
+  for (const Product& product : products) {
+    work.matrices.push_back({s.extent(roles_of(s, product.sum).row) * sum_count(s, product), batch_size(s, product)});
+    work.sums = std::max(work.sums, sum_count(s, product));
+    work.weight_bits = std::max(work.weight_bits, weight_bits(s, product));
+  }
+  return work;
+}
+
+// An expert has few tokens, whatever their bound, so many rows must share each copy of them.
+MatrixPlan plan_for_experts(const MatrixWork& work) {
+  if (work.instruction->is_asynchronous) return {.tokens = 64, .rows = 128, .row_subgroups = 2, .step = work.step};
+  return {.tokens = 64, .rows = 32, .row_subgroups = 4, .step = work.step};
+}
+
+Tiling choose_tiling(Scheduler& s, const Product& product, const MatrixWork& work) {
+  const MatrixPlan plan = has_uneven_tokens(s, product) ? plan_for_experts(work) : best_plan(work, s.target);
+  const int64_t tokens = power_of_two_above(token_count(s, product));
   const int64_t sums = sum_count(s, product);
-  const int64_t lanes = instruction.lanes;
-  const bool whole = instruction.is_asynchronous;
+  const ir::MatrixInstruction* instruction = work.instruction;
+  const bool whole = instruction->is_asynchronous;
   // The decoded operand should be the larger one, since its registers can be had in any order.
-  const bool swaps = whole || s->choose("matrix.swap", {0, 1}, instruction.m > instruction.n ? 1 : 0) == 1;
-  const int64_t least_tokens = swaps ? instruction.n : instruction.m;
-  const int64_t least_rows = swaps ? instruction.m : instruction.n;
-
-  const bool uneven = has_uneven_tokens(s, product);
-  // Decoding takes registers, so that fewer groups of a wide tile share a unit.
-  const bool is_small = !uneven && groups_per_unit(s, product, all_rows, 64) < (weight_bits(s, product) < 16 ? 1.5 : 1);
-  const int64_t wanted_tokens =
-      whole ? least_tokens
-            : s->choose("matrix.tokens", {16, 32, 64, 128}, is_small ? 32 : std::min<int64_t>(2 * lanes, 64));
-  const int64_t own_tokens = std::max(std::min(wanted_tokens, power_of_two_above(tokens)), least_tokens);
-  const int64_t token_groups = std::min(ceil_div(power_of_two_above(tokens), own_tokens),
-                                        s->choose("matrix.token_subgroups", {1, 2, 4}, instruction.opaque ? 2 : 1));
-  // An expert has few tokens, so more rows must share each copy of them.
-  const int64_t asked_rows = s->choose("matrix.rows", {16, 32, 64, 128}, whole && uneven ? 128 : 32);
-  int64_t own_rows = std::max(asked_rows / power_of_two_above(sums), least_rows);
-  const auto too_few = [&](int64_t row_groups) {
-    return ceil_div(tokens, own_tokens * token_groups) * all_rows / (own_rows * row_groups * sums) <
-           s.target.compute_units * 3 / 4;
-  };
-  // With many tokens, copying them is much of a group's work, and more threads should share it.
-  const bool is_large =
-      !instruction.opaque && lanes == 32 && tokens > own_tokens && !uneven && !is_small && !too_few(8);
-  // Crowded groups of two teams would each have a unit to itself.
-  const bool is_tight = has_many_tokens(s, product) && is_crowded(s, product, all_rows);
-  const int64_t usual_groups = whole ? (is_tight ? 1 : 2) : (is_large ? 8 : 4);
-  int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, usual_groups),
-                                s.target.max_threads / lanes / token_groups);
-
-  // Smaller tiles, until most of the device has work.
-  while (own_rows > least_rows && too_few(row_groups)) own_rows /= 2;
-  while (row_groups > (whole ? 1 : 2) && too_few(row_groups)) row_groups /= 2;
+  const bool swaps = whole || s->choose("matrix.swap", {0, 1}, instruction->m > instruction->n ? 1 : 0) == 1;
+  const int64_t own_tokens = std::max(std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, plan.tokens), tokens),
+                                      swaps ? instruction->n : instruction->m);
+  if (whole) instruction = asynchronous_instruction(s.target, instruction->element, own_tokens);
+  const int64_t token_groups = std::min(ceil_div(tokens, own_tokens),
+                                        s->choose("matrix.token_subgroups", {1, 2, 4}, instruction->opaque ? 2 : 1));
+  const int64_t own_rows = std::max(s->choose("matrix.rows", {16, 32, 64, 128}, plan.rows) / power_of_two_above(sums),
+                                    swaps ? instruction->m : instruction->n);
+  const int64_t lanes = instruction->lanes;
+  const int64_t row_groups = std::min(s->choose("matrix.row_subgroups", {1, 2, 4, 8}, plan.row_subgroups),
+                                      s.target.max_threads / lanes / token_groups);
 
   const int64_t threads = lanes * row_groups * token_groups;
   const int64_t held = own_rows * own_tokens * sums / lanes;
@@ -174,10 +161,15 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const ir::MatrixInstr
     fail(threads, " threads have too few registers for ", held, " sums each");
   }
 
-  const bool has_unit = whole && groups_per_unit(s, product, all_rows, own_tokens) <= 1;
-  return {.tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
+  MatrixTiles::Depth depth{work.step, run_of(s, product)};
+  if (product.dots.empty()) {
+    const int64_t size = s->choose("matrix.depth", {32, 64, 128, 256}, plan.step);
+    depth = {std::gcd(depth_divisor(s, product), size), depth.run, weight_bits(s, product) <= 8};
+  }
+  return {.instruction = instruction,
+          .tokens = {swaps ? 1 : 0, own_tokens * token_groups, token_groups, lanes * row_groups},
           .rows = {swaps ? 0 : 1, own_rows * row_groups, row_groups, lanes},
-          .depth = choose_depth(s, product, instruction, has_unit && !is_tight),
+          .depth = depth,
           .threads = threads};
 }
 
@@ -195,76 +187,9 @@ Name multiply_in_groups(Scheduler& s, const Product& product, const Roles& sum, 
   return sum.depth;
 }
 
-// Of a sum that has so many `groups` when it is whole.
-int64_t useful_parts(const Scheduler& s, const Product& product, int64_t groups) {
-  constexpr int64_t kLongSum = 2048;
-  const int64_t units = s.target.compute_units;
-  const int64_t tokens = token_count(s, product);
-  const int64_t depth = s.extent(roles_of(s, product.sum).depth);
-  // Few tokens only stream the weights, which takes many loads in flight, and their partial sums are few.
-  if (tokens <= kFewTokens) return power_of_two_above(2 * units / groups);
-  // A prompt may fill half of its groups. Each token adds to the partial sums, so more tokens need longer parts.
-  if (std::ranges::any_of(s.definition(product.sum).spatial, is_counted))
-    return std::min(power_of_two_above(3 * units / (2 * groups)), depth / (4 * tokens));
-  // A deep layer at a small batch would be a few groups that wait for step after step. It is worth a further launch.
-  return depth < kLongSum ? 1 : units / (groups * (tokens <= kTile / 2 ? 2 : 4));
-}
-
-}  // namespace
-
-bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
-  const ir::MatrixInstruction* instruction = best_matrix_instruction(s.target, element_of(s, product));
-  const Roles roles = roles_of(s, product.sum);
-  if (instruction == nullptr || token_count(s, product) == 1 || s.extent(roles.depth) % instruction->k != 0)
-    return false;
-  const ir::Block block = s.block(product.sum);
-  const ir::Expr x = block.assignments[0].value->args[0];
-  const bool is_half = is_stored_as(x, ir::Type::kF16) || (x->op == ir::Op::kLoad && x->stored == ir::Type::kBF16);
-  return is_half && uses(x, roles.token) && uses(x, roles.depth) && !uses(x, roles.row) &&
-         std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
-           const ir::Expr& weight = assignment.value->args[1];
-           // Rounding to bf16 would lose too much.
-           const bool is_exact = is_stored_as(x, ir::Type::kF16) || is_stored_as(weight, x->stored);
-           return is_exact && same(assignment.value->args[0], x) && uses(weight, roles.row) &&
-                  !uses(weight, roles.token);
-         });
-}
-
-bool multiplies_fp8(const Scheduler& s, const Product& product) {
-  const ir::Block block = s.block(product.sum);
-  const int64_t group = factor_group(block, roles_of(s, product.sum).depth);
-  const std::vector<ir::Expr> factors = factors_of(block.assignments[0].value->args[0]);
-  // The decoding ends in a product with a constant.
-  return group != 0 && group % 64 == 0 && factors.size() > 1 && code_of_fp8(factors[0] * factors[1]);
-}
-
-void split_along_depth(Scheduler& s, std::span<Product> products) {
-  constexpr int64_t kShortestPart = 256;
-  int64_t groups = 0;
-  for (const Product& product : products) {
-    if (has_uneven_tokens(s, product)) return;
-    groups += batch_size(s, product) * ceil_div(token_count(s, product), kTile) *
-              ceil_div(s.extent(roles_of(s, product.sum).row) * sum_count(s, product), kTile);
-  }
-  const int64_t depth = s.extent(roles_of(s, products[0].sum).depth);
-  if (depth % kTile != 0 || depth < 2 * kShortestPart) return;
-  const int64_t fit = std::clamp<int64_t>(useful_parts(s, products[0], groups), 1, 8);
-  const int64_t parts =
-      divisor_up_to(depth / kTile, std::min(s->choose("matrix.parts", {1, 2, 4, 8, 16}, fit), depth / kShortestPart));
-  for (Product& product : products) {
-    if (parts == 1 || s.extent(roles_of(s, product.sum).depth) != depth) continue;
-    const Name partial = s->split_sum(product.sum, parts)[0];
-    s->inline_block(product.sum);
-    product = {.sum = partial, .output = s->cache_write(partial)};
-  }
-}
-
-void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows) {
-  if (product.dots.empty() && !has_siblings(s, product, rows) && schedule_streamed_product(s, product)) return;
-  const ir::MatrixInstruction& instruction = choose_instruction(s, product, rows);
+void schedule_in_tiles(Scheduler& s, const Product& product, const Tiling& tiling) {
+  const ir::MatrixInstruction& instruction = *tiling.instruction;
   const MatrixTiles tiles(s, instruction);
-  const Tiling tiling = choose_tiling(s, product, instruction, rows);
-
   const Name& multiplying = product.dots.empty() ? product.sum : product.dots;
   const Name x = loads_in(s.block(multiplying).assignments[0].value->args[0]).back()->name;
   const ir::Buffer source = s->kernel().buffer(x);
@@ -307,6 +232,75 @@ void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows
     tiles.fill(copy, 1, is_x ? tiles.chunk() : tiling.depth.run, tiling.threads);
   }
   s->pipeline(step, s->choose("matrix.ahead", {0, 1, 2}, 1));
+}
+
+// A deep layer at a small batch would be a few groups that wait for step after step. Its parts are equal, so that they
+// may stream.
+int64_t terms_of_layer(Scheduler& s, const MatrixWork& work) {
+  constexpr int64_t kTile = 128;
+  constexpr int64_t kLongSum = 2048;
+  if (work.depth % kTile != 0) return work.depth;
+  int64_t groups = 0;
+  for (const auto& [rows, batch] : work.matrices)
+    groups += batch * ceil_div(work.tokens, kTile) * ceil_div(rows, kTile);
+  const int64_t fit =
+      work.depth < kLongSum ? 1 : s.target.compute_units / (groups * (work.tokens <= kTile / 2 ? 2 : 4));
+  const int64_t parts = s->choose("matrix.parts", {1, 2, 4, 8, 16}, std::clamp<int64_t>(fit, 1, 8));
+  return work.depth / divisor_up_to(work.depth / kTile, std::min(parts, work.depth / (2 * kTile)));
+}
+
+int64_t terms_of_plan(Scheduler& s, const MatrixWork& work) {
+  const MatrixPlan plan = best_plan(work, s.target, 24);
+  return terms_of_part(work.depth, plan.step, s->choose("matrix.parts", {1, 2, 3, 4, 6, 8, 12, 16, 24}, plan.parts));
+}
+
+}  // namespace
+
+bool suits_matrix_instruction(const Scheduler& s, const Product& product) {
+  const ir::MatrixInstruction* instruction = best_matrix_instruction(s.target, element_of(s, product));
+  const Roles roles = roles_of(s, product.sum);
+  if (instruction == nullptr || token_count(s, product) == 1 || s.extent(roles.depth) % instruction->k != 0)
+    return false;
+  const ir::Block block = s.block(product.sum);
+  const ir::Expr x = block.assignments[0].value->args[0];
+  const bool is_half = is_stored_as(x, ir::Type::kF16) || (x->op == ir::Op::kLoad && x->stored == ir::Type::kBF16);
+  return is_half && uses(x, roles.token) && uses(x, roles.depth) && !uses(x, roles.row) &&
+         std::ranges::all_of(block.assignments, [&](const ir::Assignment& assignment) {
+           const ir::Expr& weight = assignment.value->args[1];
+           // Rounding to bf16 would lose too much.
+           const bool is_exact = is_stored_as(x, ir::Type::kF16) || is_stored_as(weight, x->stored);
+           return is_exact && same(assignment.value->args[0], x) && uses(weight, roles.row) &&
+                  !uses(weight, roles.token);
+         });
+}
+
+bool multiplies_fp8(const Scheduler& s, const Product& product) {
+  const ir::Block block = s.block(product.sum);
+  const int64_t group = factor_group(block, roles_of(s, product.sum).depth);
+  const std::vector<ir::Expr> factors = factors_of(block.assignments[0].value->args[0]);
+  // The decoding ends in a product with a constant.
+  return group != 0 && group % 64 == 0 && factors.size() > 1 && code_of_fp8(factors[0] * factors[1]);
+}
+
+void split_along_depth(Scheduler& s, std::span<Product> products) {
+  constexpr int64_t kShortestSum = 512;
+  const auto is_uneven = [&](const Product& product) { return has_uneven_tokens(s, product); };
+  if (std::ranges::any_of(products, is_uneven) || s.extent(roles_of(s, products[0].sum).depth) < kShortestSum) return;
+  const MatrixWork work = work_of(s, products[0], products);
+  const int64_t terms = work.is_counted || work.tokens <= kFewTokens ? terms_of_plan(s, work) : terms_of_layer(s, work);
+  for (Product& product : products) {
+    if (terms == work.depth || s.extent(roles_of(s, product.sum).depth) != work.depth) continue;
+    const Name partial = s->split_sum(product.sum, terms)[0];
+    s->inline_block(product.sum);
+    product = {.sum = partial, .output = s->cache_write(partial)};
+  }
+}
+
+void schedule_on_matrix_cores(Scheduler& s, std::span<const Product> products) {
+  if (products.size() == 1 && products[0].dots.empty() && schedule_streamed_product(s, products[0])) return;
+  std::vector<Tiling> tilings;
+  for (const Product& product : products) tilings.push_back(choose_tiling(s, product, work_of(s, product, products)));
+  for (size_t i = 0; i < products.size(); ++i) schedule_in_tiles(s, products[i], tilings[i]);
 }
 
 }  // namespace treadle::schedule

@@ -39,7 +39,7 @@ bool suits_matrix_instruction(const Scheduler& s, const Product& product);
 bool multiplies_fp8(const Scheduler& s, const Product& product);
 // Where the products have too few tiles for the device, makes them partial sums, which their old outputs then add.
 void split_along_depth(Scheduler& s, std::span<Product> products);
-// `rows` is that of all the products in the launch.
-void schedule_on_matrix_cores(Scheduler& s, const Product& product, int64_t rows);
+// Those of one launch.
+void schedule_on_matrix_cores(Scheduler& s, std::span<const Product> products);
 
 }  // namespace treadle::schedule

@@ -7,7 +7,7 @@ namespace treadle::schedule {
 
 // A contraction, a softmax along one of its axes, and a contraction over that axis.
 bool schedule_chain(Scheduler& s);
-// Whether that is one of many rows which share a long pass, as attention is in prefill.
+// Whether that makes a long pass, over a language model's cache or for many rows.
 bool is_long_chain(const Scheduler& s);
 // Contractions, with their prologues and epilogues.
 bool schedule_contractions(Scheduler& s);
