@@ -113,23 +113,25 @@ std::vector<MatrixPlan> tiles_for(const MatrixWork& work) {
   const ir::MatrixInstruction& instruction = *work.instruction;
   const int64_t least_rows = std::max(instruction.m, instruction.n) * power_of_two_above(work.sums);
   std::vector<MatrixPlan> tiles;
-  const auto add = [&](int64_t tokens, int64_t rows, std::initializer_list<int64_t> subgroups, int64_t step) {
-    const bool is_needed = tokens == 16 ? work.tokens <= 32 : tokens <= power_of_two_above(work.tokens);
-    if (!is_needed || work.depth % step != 0) return;
-    for (const int64_t count : subgroups) tiles.push_back({tokens, rows, count, step});
+  const auto add = [&](const MatrixPlan& tile) {
+    const bool is_needed = tile.tokens == 16 ? work.tokens <= 32 : tile.tokens <= power_of_two_above(work.tokens);
+    if (is_needed && work.depth % tile.step == 0) tiles.push_back(tile);
   };
+  const int64_t rows = std::max<int64_t>(least_rows, 32);
   for (const int64_t tokens : {64, 32, 16}) {
-    if (instruction.is_asynchronous) {
-      add(tokens, least_rows, {1, 2}, work.step);
-      if (work.sums == 1) add(tokens, least_rows, {2}, 2 * work.step);
-      if (work.sums == 1 && tokens == 64) add(128, least_rows, {2}, work.step);
-      continue;
+    if (!instruction.is_asynchronous) {
+      add({tokens, rows, 4, work.step});
+      if (tokens == 64 && work.step == 128 && !work.is_factored) add({tokens, rows, 4, work.step / 2});
+      if (tokens == 64 && instruction.lanes == 32 && !instruction.opaque) add({tokens, rows, 8, work.step});
+      if (tokens < 64 && least_rows < rows) add({tokens, least_rows, 4, work.step});
+    } else if (work.sums > 1) {
+      // Two subgroups would have a unit to themselves.
+      add({tokens, rows, 1, work.step});
+    } else {
+      add({tokens, rows, 2, work.step});
+      add({tokens, rows, 2, 2 * work.step});
+      if (tokens == 64) add({128, rows, 2, work.step});
     }
-    const int64_t rows = std::max<int64_t>(least_rows, 32);
-    add(tokens, rows, {4}, work.step);
-    if (tokens == 64 && instruction.lanes == 32 && !instruction.opaque) add(tokens, rows, {8}, work.step);
-    if (tokens < 64) add(tokens, rows, {2}, work.step);
-    if (tokens < 64 && least_rows < rows) add(tokens, least_rows, {4}, work.step);
   }
   return tiles;
 }

@@ -105,6 +105,8 @@ int64_t usual_step(const Scheduler& s, const Product& product, const ir::MatrixI
   // A step should take a whole line of the cache from each row.
   const int64_t least = skims_unpacked_weights(s, product) ? std::clamp(1024 / bits, 64, 256) : 64;
   if (instruction.opaque || has_uneven_tokens(s, product)) return std::max(std::min(128 / bits, 32) * lanes, least);
+  // A short sum of f16 gains less from long steps than it loses by their registers.
+  if (bits == 16 && lanes > 1 && s.extent(roles_of(s, product.sum).depth) <= 512) return least;
   // A group waits at each step, so a lane takes the terms that it has room for.
   return std::max(32 * lanes, token_count(s, product) > kFewTokens ? std::min(least, lanes * 512 / bits) : least);
 }
