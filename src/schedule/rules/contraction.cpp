@@ -195,13 +195,14 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const int64_t run = run_of(s, product);
   const int64_t lanes = lanes_of_row(s, product);
   const int64_t teams = threads / lanes;
-  // A small batch takes more groups while there are few. Else, with f32 tokens, more rows share each load of them.
+  // A small batch takes more groups while there are few. Else more rows of plain weights share each load of it.
   const bool is_small_batch = tokens > 1 && tokens <= 4;
   const bool has_few_rows = lanes_per_unit * sum_count(s, product) <= 768;
   const int64_t tile =
       std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, is_small_batch && has_few_rows ? 2 : 8));
+  const bool is_plain = !factored && narrowest_operand_bits(s, product.sum) >= 16;
   const int64_t usual_rows =
-      is_small_batch && !has_few_rows && !factored ? 4 : std::max<int64_t>(2 / sum_count(s, product), 1);
+      is_small_batch && !has_few_rows && is_plain ? 4 : std::max<int64_t>(2 / sum_count(s, product), 1);
   const int64_t together = s->choose("gpu.rows", {1, 2, 4}, tile > 1 ? usual_rows : 1);
   const int64_t turns = tokens > 1 ? 1 : ceil_div(s.extent(out.row), share_of_groups * teams * together);
 
