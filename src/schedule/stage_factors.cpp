@@ -47,7 +47,7 @@ Names stage_factors(ir::Kernel& kernel, const Name& block, int64_t step) {
       if (!copied) {
         const Name name =
             names.emplace_back(fresh(assignment.buffer + (&factor == factors.data() ? ".left" : ".right")));
-        const std::vector<Loop> axes = axes_of(factor, definition);
+        const std::vector<Loop> axes = axes_of(select(inside, factor, 0), definition);
         ir::Bindings bindings;
         ir::Definition copy{.spatial = copy_loops(axes, name, fresh, bindings)};
         const Expr value = select(substitute(inside, bindings), substitute(factor, bindings), 0);

@@ -48,6 +48,14 @@ TEST(Findings, ALoopLoadsNothingPastItsEnd) {
   }
 }
 
+// Rounding the length up to whole steps hides that it differs between the parts.
+TEST(Findings, AStagedFactorFollowsTheLengthOfItsPart) {
+  const ir::Kernel algorithm = product_kernel();
+  const ir::Kernel kernel = scheduled(algorithm, "split_sum product : 8; stage_factors product.partial : 8");
+  const Values arguments = random_arguments(algorithm);
+  EXPECT_EQ(difference(interpreted(algorithm, arguments, 2), interpreted(kernel, arguments, 2)), "");
+}
+
 TEST(Findings, AFullTileFollowsTheIndexThatPlacesIt) {
   ir::Graph graph("gather", 2);
   const ir::Tensor x = argument(graph, "x", {2, 3});
