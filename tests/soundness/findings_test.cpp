@@ -48,10 +48,10 @@ TEST(Findings, ALoopLoadsNothingPastItsEnd) {
   }
 }
 
-// Rounding the length up to whole steps hides that it differs between the parts.
+// The length names the part, but neither the factor does, nor the length in whole steps.
 TEST(Findings, AStagedFactorFollowsTheLengthOfItsPart) {
   const ir::Kernel algorithm = product_kernel();
-  const ir::Kernel kernel = scheduled(algorithm, "split_sum product : 8; stage_factors product.partial : 8");
+  const ir::Kernel kernel = scheduled(algorithm, "split_sum product : 12; stage_factors product.partial : 8");
   const Values arguments = random_arguments(algorithm);
   EXPECT_EQ(difference(interpreted(algorithm, arguments, 2), interpreted(kernel, arguments, 2)), "");
 }
