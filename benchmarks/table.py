@@ -112,12 +112,11 @@ def chart_of(rows: list[Row]) -> str:
         left + 70 + unit * max(max(row.tuned, row.untuned) / row.peer for row in rows),
         top + pitch * len(rows) + 10,
     )
-    legend = "tuned, and untuned (thin)" if any(row.tuned != row.untuned for row in rows) else "untuned"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}"',
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{left}" y="16">Treadle over llama.cpp: {legend}</text>',
+        f'<text x="{left}" y="16">Treadle over llama.cpp: tuned, and untuned (thin)</text>',
         f'<text x="{left + unit}" y="{top - 6}" text-anchor="middle">1.0</text>',
     ]
     for index, row in enumerate(rows):

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "schedule/rules/scheduler.h"
 #include "support/arithmetic.h"
@@ -108,7 +107,7 @@ double expected_time(const MatrixWork& work, const MatrixPlan& plan, const targe
   return doubt * (weight_of_full * estimate.microseconds(work.tokens) + estimate.microseconds(fewer));
 }
 
-// Those that suit the instruction, with the whole sum. Of two that take equally long, the earlier is better.
+// Those that suit the instruction, each with one part. Of two that take equally long, the earlier is better.
 std::vector<MatrixPlan> tiles_for(const MatrixWork& work) {
   const ir::MatrixInstruction& instruction = *work.instruction;
   const int64_t least_rows = std::max(instruction.m, instruction.n) * power_of_two_above(work.sums);
