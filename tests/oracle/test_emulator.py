@@ -11,15 +11,20 @@ from llamas import random_llama, random_prompt, relative_error
 TOLERANCE = 2e-2
 STEPS = 4
 SHORT = 70
-MIDDLE = 350
 # Past the length at which decode splits its attention.
 LONG = 530
-LARGEST_CHUNK = {SHORT: 64, MIDDLE: 256, LONG: 512}
+# The functions of prefill that a prompt of each length passes through.
+CHUNKS = {SHORT: [32, 64], 350: [128, 256], 450: [384], LONG: [512]}
 GPUS = ["gfx1100", "gfx1201", "gfx942"]
 OTHER_GPUS = ["gfx1103", "gfx1151", "gfx1200", "gfx90a", "gfx950"]
 CASES = [
     *[(gpu, quantization, SHORT) for gpu in GPUS for quantization in ["f16", "q4f16_1"]],
-    *[pytest.param(gpu, "q4f16_1", length, marks=pytest.mark.slow) for gpu in GPUS for length in [MIDDLE, LONG]],
+    *[
+        pytest.param(gpu, "q4f16_1", length, marks=pytest.mark.slow)
+        for gpu in GPUS
+        for length in CHUNKS
+        if length != SHORT
+    ],
     *[pytest.param(gpu, "q4f16_1", SHORT, marks=pytest.mark.slow) for gpu in OTHER_GPUS],
     pytest.param("gfx1030", "q4f16_1", SHORT, marks=pytest.mark.slow),
 ]
@@ -56,7 +61,7 @@ def test_a_llama_gives_the_reference_logits(treadle, emulating, model, tmp_path,
     assert relative_error(np.load(tmp_path / "logits.npy"), expected) < TOLERANCE
 
     on_matrix_cores = " ".join(re.findall(r"ran (\w+): \d+ instructions, [1-9]\d* matrix products", result.stderr))
-    for work in ["q_k_v", "scores", "gate_up", "down", f"prefill{LARGEST_CHUNK[length]}"]:
+    for work in ["q_k_v", "scores", "gate_up", "down", *(f"prefill{chunk}_" for chunk in CHUNKS[length])]:
         assert (work in on_matrix_cores) == (gpu != "gfx1030")
 
 

@@ -185,9 +185,16 @@ int64_t usual_unrolling(const Scheduler& s, const Product& product, bool is_spar
   return std::min<int64_t>(16, power_of_two_above(ceil_div(kMostTerms, run_of(s, product) * sum_count(s, product))));
 }
 
-// Returns the group loop. With few `lanes_per_unit`, each has registers to spare, and little hides its waits.
-Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int64_t share_of_groups,
-                     int64_t lanes_per_unit) {
+// What the products of one launch have in common.
+struct Launch {
+  int64_t threads = 1;
+  int64_t lanes_per_unit = 1;  // with few, each has registers to spare, and little hides its waits
+  size_t products = 1;
+};
+
+// Returns the group loop.
+Name schedule_on_gpu(Scheduler& s, const Product& product, const Launch& launch, int64_t share_of_groups) {
+  const auto [threads, lanes_per_unit, products] = launch;
   const int64_t tokens = token_count(s, product);
   const bool factored = !product.dots.empty();
   const bool is_sparse = lanes_per_unit <= 512;
@@ -203,7 +210,12 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   const bool is_plain = !factored && narrowest_operand_bits(s, product.sum) >= 16;
   const int64_t usual_rows =
       is_small_batch && !has_few_rows && is_plain ? 4 : std::max<int64_t>(2 / sum_count(s, product), 1);
-  const int64_t together = s->choose("gpu.rows", {1, 2, 4}, tile > 1 ? usual_rows : 1);
+  const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
+  // Where units are idle anyway, fewer groups repeat a long prologue, and two rows of narrow codes share each load of
+  // it.
+  const bool pairs_rows = s->kernel().starts_early && products == 1 && lanes_per_unit <= 384 && steps > 6 && factored &&
+                          narrowest_operand_bits(s, product.dots) <= 4;
+  const int64_t together = s->choose("gpu.rows", {1, 2, 4}, tile > 1 || pairs_rows ? usual_rows : 1);
   const int64_t turns = tokens > 1 ? 1 : ceil_div(s.extent(out.row), share_of_groups * teams * together);
 
   const std::vector<Names> t = split_tokens(s, out, {tile});
@@ -212,11 +224,10 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, int64_t threads, int6
   Name group = s->fuse(out.batch + Names{n[0]} + (has_uneven_tokens(s, product) ? Names() : t[0]));
   s->parallel(group);
   s->bind(n[2], lanes);
-  const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
   // A kernel that starts early can load its first weights while it waits, if they fit in registers.
   const int64_t held = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2);
   const bool holds_all =
-      is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= (threads <= 256 ? 128 : 64);
+      is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= (threads <= 256 ? 128 : 96);
   const bool has_room = holds_all || held <= 8;
   if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, s->kernel().starts_early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
@@ -253,7 +264,8 @@ void schedule_all_on_gpu(Scheduler& s, const std::vector<Product>& products, int
   Names group_loops;
   for (const Product& product : products) {
     const int64_t share = groups * s.extent(roles_of(s, product.sum).row) * sum_count(s, product) / rows;
-    group_loops.push_back(schedule_on_gpu(s, product, threads, std::max<int64_t>(share, 1), lanes_per_unit));
+    group_loops.push_back(
+        schedule_on_gpu(s, product, {threads, lanes_per_unit, products.size()}, std::max<int64_t>(share, 1)));
   }
   for (const Name& loop : staged ? group_loops : Names()) s.stage_in_group(s.root_blocks(), loop, threads);
 }

@@ -26,12 +26,11 @@ class Estimate {
         plan_(plan),
         target_(target),
         lanes_(work.instruction->lanes),
-        token_subgroups_(work.instruction->opaque && work.tokens > plan.tokens ? 2 : 1),
-        threads_(lanes_ * plan.row_subgroups * token_subgroups_) {}
+        threads_(lanes_ * plan.row_subgroups * plan.token_subgroups) {}
 
   double microseconds(int64_t tokens) const {
     const int64_t tile_rows = plan_.rows * plan_.row_subgroups;
-    const int64_t tile_tokens = plan_.tokens * token_subgroups_;
+    const int64_t tile_tokens = plan_.tokens * plan_.token_subgroups;
     double groups = 0;
     double rows = 0;
     for (const MatrixWork::Matrix& matrix : work_.matrices) {
@@ -83,7 +82,7 @@ class Estimate {
   int64_t registers() const {
     const int64_t sixteenths = work_.instruction->is_asynchronous ? 10 : 4 + work_.weight_bits;
     const int64_t decoded = work_.weight_bits < 16 && !work_.is_factored ? weights_in_lane() * sixteenths / 16 : 0;
-    const int64_t copied = plan_.tokens * token_subgroups_ * plan_.step / threads_ / 2;
+    const int64_t copied = plan_.tokens * plan_.token_subgroups * plan_.step / threads_ / 2;
     return 24 + sums_in_lane() * (work_.is_factored ? 2 : 1) + weights_in_lane() * work_.weight_bits / 16 + decoded +
            copied;
   }
@@ -92,7 +91,6 @@ class Estimate {
   const MatrixPlan& plan_;
   const target::Target& target_;
   int64_t lanes_;
-  int64_t token_subgroups_;
   int64_t threads_;
 };
 
@@ -107,12 +105,18 @@ double expected_time(const MatrixWork& work, const MatrixPlan& plan, const targe
   return doubt * (weight_of_full * estimate.microseconds(work.tokens) + estimate.microseconds(fewer));
 }
 
+// An opaque instruction's weights pass through shared memory, where two subgroups can share them.
+int64_t token_subgroups_for(const MatrixWork& work, int64_t own_tokens) {
+  return work.instruction->opaque && work.tokens > own_tokens ? 2 : 1;
+}
+
 // Those that suit the instruction, each with one part. Of two that take equally long, the earlier is better.
 std::vector<MatrixPlan> tiles_for(const MatrixWork& work) {
   const ir::MatrixInstruction& instruction = *work.instruction;
   const int64_t least_rows = std::max(instruction.m, instruction.n) * power_of_two_above(work.sums);
   std::vector<MatrixPlan> tiles;
-  const auto add = [&](const MatrixPlan& tile) {
+  const auto add = [&](MatrixPlan tile) {
+    tile.token_subgroups = token_subgroups_for(work, tile.tokens);
     const bool is_needed = tile.tokens == 16 ? work.tokens <= 32 : tile.tokens <= power_of_two_above(work.tokens);
     if (is_needed && work.depth % tile.step == 0) tiles.push_back(tile);
   };
@@ -138,6 +142,15 @@ std::vector<MatrixPlan> tiles_for(const MatrixWork& work) {
 }  // namespace
 
 int64_t terms_of_part(int64_t depth, int64_t step, int64_t parts) { return ceil_div(depth / step, parts) * step; }
+
+MatrixPlan plan_for_experts(const MatrixWork& work) {
+  if (work.instruction->is_asynchronous) return {.tokens = 64, .rows = 128, .row_subgroups = 2, .step = work.step};
+  return {.tokens = 64,
+          .rows = 32,
+          .row_subgroups = 4,
+          .step = work.step,
+          .token_subgroups = token_subgroups_for(work, 64)};
+}
 
 MatrixPlan best_plan(const MatrixWork& work, const target::Target& target, int64_t most_parts) {
   MatrixPlan best;

@@ -31,10 +31,14 @@ struct MatrixPlan {
   int64_t rows = 1;
   int64_t row_subgroups = 1;
   int64_t step = 1;
+  int64_t token_subgroups = 1;
   int64_t parts = 1;
 };
 
 MatrixPlan best_plan(const MatrixWork& work, const target::Target& target, int64_t most_parts = 1);
+
+// An expert has few tokens, whatever their bound, so many rows must share each copy of them.
+MatrixPlan plan_for_experts(const MatrixWork& work);
 
 // In whole steps, so there may be fewer parts than asked for.
 int64_t terms_of_part(int64_t depth, int64_t step, int64_t parts);

@@ -132,12 +132,6 @@ MatrixWork work_of(Scheduler& s, const Product& own, std::span<const Product> pr
   return work;
 }
 
-// An expert has few tokens, whatever their bound, so many rows must share each copy of them.
-MatrixPlan plan_for_experts(const MatrixWork& work) {
-  if (work.instruction->is_asynchronous) return {.tokens = 64, .rows = 128, .row_subgroups = 2, .step = work.step};
-  return {.tokens = 64, .rows = 32, .row_subgroups = 4, .step = work.step};
-}
-
 Tiling choose_tiling(Scheduler& s, const Product& product, const MatrixWork& work) {
   const MatrixPlan plan = has_uneven_tokens(s, product) ? plan_for_experts(work) : best_plan(work, s.target);
   const int64_t tokens = power_of_two_above(token_count(s, product));
@@ -149,8 +143,8 @@ Tiling choose_tiling(Scheduler& s, const Product& product, const MatrixWork& wor
   const int64_t own_tokens = std::max(std::min(s->choose("matrix.tokens", {16, 32, 64, 128}, plan.tokens), tokens),
                                       swaps ? instruction->n : instruction->m);
   if (whole) instruction = asynchronous_instruction(s.target, instruction->element, own_tokens);
-  const int64_t token_groups = std::min(ceil_div(tokens, own_tokens),
-                                        s->choose("matrix.token_subgroups", {1, 2, 4}, instruction->opaque ? 2 : 1));
+  const int64_t token_groups =
+      std::min(ceil_div(tokens, own_tokens), s->choose("matrix.token_subgroups", {1, 2, 4}, plan.token_subgroups));
   const int64_t own_rows = std::max(s->choose("matrix.rows", {16, 32, 64, 128}, plan.rows) / power_of_two_above(sums),
                                     swaps ? instruction->m : instruction->n);
   const int64_t lanes = instruction->lanes;
