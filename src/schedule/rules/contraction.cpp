@@ -192,30 +192,40 @@ struct Launch {
   size_t products = 1;
 };
 
-// Returns the group loop.
-Name schedule_on_gpu(Scheduler& s, const Product& product, const Launch& launch, int64_t share_of_groups) {
-  const auto [threads, lanes_per_unit, products] = launch;
+// The points of the result that one team of lanes sums at once.
+struct TeamTile {
+  int64_t tokens = 1;
+  int64_t rows = 1;
+};
+
+TeamTile choose_team_tile(Scheduler& s, const Product& product, const Launch& launch, int64_t steps) {
   const int64_t tokens = token_count(s, product);
+  const int64_t sums = sum_count(s, product);
   const bool factored = !product.dots.empty();
-  const bool is_sparse = lanes_per_unit <= 512;
-  const Roles out = roles_of(s, product.output);
-  const int64_t run = run_of(s, product);
-  const int64_t lanes = lanes_of_row(s, product);
-  const int64_t teams = threads / lanes;
   // A small batch takes more groups while there are few. Else more rows of plain weights share each load of it.
   const bool is_small_batch = tokens > 1 && tokens <= 4;
-  const bool has_few_rows = lanes_per_unit * sum_count(s, product) <= 768;
+  const bool has_few_rows = launch.lanes_per_unit * sums <= 768;
   const int64_t tile =
       std::min(tokens, s->choose("gpu.tokens", {1, 2, 4, 8, 16}, is_small_batch && has_few_rows ? 2 : 8));
   const bool is_plain = !factored && narrowest_operand_bits(s, product.sum) >= 16;
-  const int64_t usual_rows =
-      is_small_batch && !has_few_rows && is_plain ? 4 : std::max<int64_t>(2 / sum_count(s, product), 1);
+  const int64_t usual_rows = is_small_batch && !has_few_rows && is_plain ? 4 : std::max<int64_t>(2 / sums, 1);
+  // Where units are idle anyway, fewer groups repeat a long prologue, and two rows of narrow codes share its loads.
+  const bool pairs_rows = s->kernel().starts_early && launch.products == 1 && launch.lanes_per_unit <= 384 &&
+                          steps > 6 && factored && narrowest_operand_bits(s, product.dots) <= 4;
+  return {tile, s->choose("gpu.rows", {1, 2, 4}, tile > 1 || pairs_rows ? usual_rows : 1)};
+}
+
+// Returns the group loop.
+Name schedule_on_gpu(Scheduler& s, const Product& product, const Launch& launch, int64_t share_of_groups) {
+  const int64_t tokens = token_count(s, product);
+  const bool factored = !product.dots.empty();
+  const bool is_sparse = launch.lanes_per_unit <= 512;
+  const Roles out = roles_of(s, product.output);
+  const int64_t run = run_of(s, product);
+  const int64_t lanes = lanes_of_row(s, product);
+  const int64_t teams = launch.threads / lanes;
   const int64_t steps = ceil_div(s.extent(roles_of(s, product.sum).depth), lanes * run);
-  // Where units are idle anyway, fewer groups repeat a long prologue, and two rows of narrow codes share each load of
-  // it.
-  const bool pairs_rows = s->kernel().starts_early && products == 1 && lanes_per_unit <= 384 && steps > 6 && factored &&
-                          narrowest_operand_bits(s, product.dots) <= 4;
-  const int64_t together = s->choose("gpu.rows", {1, 2, 4}, tile > 1 || pairs_rows ? usual_rows : 1);
+  const auto [tile, together] = choose_team_tile(s, product, launch, steps);
   const int64_t turns = tokens > 1 ? 1 : ceil_div(s.extent(out.row), share_of_groups * teams * together);
 
   const std::vector<Names> t = split_tokens(s, out, {tile});
@@ -227,7 +237,7 @@ Name schedule_on_gpu(Scheduler& s, const Product& product, const Launch& launch,
   // A kernel that starts early can load its first weights while it waits, if they fit in registers.
   const int64_t held = steps * sum_count(s, product) * together * std::min<int64_t>(turns, 2);
   const bool holds_all =
-      is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= (threads <= 256 ? 128 : 96);
+      is_sparse && factored && held * narrowest_operand_bits(s, product.dots) <= (launch.threads <= 256 ? 128 : 96);
   const bool has_room = holds_all || held <= 8;
   if (tokens == 1) s->pipeline(n[1], s->choose("gpu.ahead", {0, 1}, s->kernel().starts_early && has_room ? 1 : 0));
   s->unroll(t[1] + Names{n[3]});
